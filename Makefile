@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-PACKAGES := benchmark cli flows manifests pipeline
+PACKAGES := benchmark cli flows manifests pipeline trace_model
 
 .PHONY: install demo test lint
 

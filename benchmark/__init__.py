@@ -1,1 +1,1 @@
-"""Metrics, and real truth in DynaCam's schema."""
+"""Score methods against truth and against each other. `evaluate.evaluate` is the way in."""

@@ -2,18 +2,16 @@
 
 from argparse import Namespace
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
 from dynacam import flows
 from dynacam.cli.report import report
 from dynacam.pipeline.build.synthetic import SynthSettings
-from dynacam.pipeline.dataset.manifest import SUFFIXES, explain, init_manifest, read_manifest
+from dynacam.pipeline.dataset.manifest import SUFFIXES, Model, explain, init_manifest, read_manifest
 from dynacam.pipeline.dataset.settings import Manifest, Settings, Source
 from dynacam.pipeline.errors import InputError
-
-Model = TypeVar("Model", bound=BaseModel)
 
 
 def _given(args: Namespace, model: type[BaseModel]) -> dict[str, Any]:

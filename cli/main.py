@@ -3,7 +3,17 @@
 import argparse
 import sys
 from collections.abc import Sequence
+from importlib import import_module
 from pathlib import Path
+from typing import Any
+
+# Spelt out here so that --help stays quick; a test holds them to the code.
+TRUTH_FORMATS = "dynacam 3dpw dyna3dpw mupots emdb emdb1 emdb2 posetrack pennaction h36m 3dhp"
+PREDICTION_FORMATS = "trace glamr bev bev-dpvo dpvo tum wham gvhmr tram slahmr mot"
+EXPORT_FORMATS = "dynacam mot tum"
+PROTOCOLS = "dynacam dynacam-release motchallenge trace-mupots trace-dyna3dpw shot-cuts 3dpw emdb"
+METHODS = "dynacam trace glamr-reimpl bev-vo bytetrack bev-bytetrack t3dp-reimpl still camera-frame true-camera"
+_SPLITS = ["train", "val", "test"]
 
 
 def _positive(text: str) -> int:
@@ -21,6 +31,109 @@ def _add_dataset_options(parser: argparse.ArgumentParser, clips: int) -> None:
     parser.add_argument(
         "--prune", action="store_true", help="remove videos of earlier builds that this one does not name"
     )
+
+
+def _add_scoring_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--protocol", metavar="NAME", help=f"{PROTOCOLS} (default: dynacam; motchallenge for its text)")
+    parser.add_argument("--split", choices=_SPLITS, help="default: all clips")
+    parser.add_argument("--smpl", type=Path, metavar="PATH", help="your SMPL model, or a folder of all three genders")
+
+
+def _add_scoring(commands: Any) -> None:
+    score = commands.add_parser("eval", help="score predictions against truth")
+    score.set_defaults(run="scoring.eval")
+    for name in ("truth", "predictions"):
+        score.add_argument(name, type=Path, metavar=name.upper(), help="a folder, a labels.npz or MOT text")
+    _add_scoring_options(score)
+    score.add_argument("--json", action="store_true", help="print one JSON object")
+
+    bring = commands.add_parser("import", help="read another project's truth or predictions")
+    bring.set_defaults(run="scoring.import_")
+    bring.add_argument("path", type=Path, metavar="PATH", help="a file, or a folder of them")
+    bring.add_argument(
+        "--format",
+        required=True,
+        choices=f"{TRUTH_FORMATS} {PREDICTION_FORMATS}".split(),
+        metavar="NAME",
+        help=f"truth: {TRUTH_FORMATS}; predictions: {PREDICTION_FORMATS}",
+    )
+    bring.add_argument("--out", type=Path, required=True, metavar="DIR")
+    bring.add_argument("--dataset", type=Path, metavar="DIR", help="what the predictions are of")
+    bring.add_argument("--name", help="the method's name on a leaderboard (default: the format's)")
+    bring.add_argument("--smpl", type=Path, metavar="PATH", help="your body model, or a folder of all three genders")
+    bring.add_argument(
+        "--root", choices=["mid-hip", "transl"], default="mid-hip", help="what the released DynaCam's world_trans is"
+    )
+    bring.add_argument("--stride", type=_positive, metavar="N", help="frames per step of a TUM file (dpvo: 2)")
+
+    export = commands.add_parser("export", help="write a dataset or predictions in another format")
+    export.set_defaults(run="scoring.export")
+    export.add_argument("folder", type=Path, metavar="DIR")
+    export.add_argument("--format", required=True, choices=EXPORT_FORMATS.split())
+    export.add_argument("--out", type=Path, required=True, metavar="DIR")
+    export.add_argument("--split", choices=_SPLITS, help="default: all clips")
+    export.add_argument("--into-split", choices=_SPLITS, help="put every clip into this split")
+    export.add_argument("--predictions", type=Path, metavar="DIR", help="dynacam: add these in TRACE's layout")
+    export.add_argument("--smpl", type=Path, metavar="FILE", help="refit shapes to your SMPL model")
+
+
+def _add_methods(commands: Any) -> None:
+    train = commands.add_parser("train", help="train the re-implementation of TRACE")
+    train.set_defaults(run="methods.train")
+    train.add_argument("datasets", type=Path, nargs="+", metavar="DATASET", help="or a manifest, to build it first")
+    train.add_argument("--out", type=Path, required=True, metavar="RUN", help="the same command goes on from there")
+    train.add_argument("--preset", choices=["small", "paper"], default="small")
+    train.add_argument("--steps", type=_positive, metavar="N", help="default: the preset's")
+    train.add_argument("--seed", type=int, default=0, metavar="N")
+    train.add_argument("--shares", type=float, nargs="+", metavar="X", help="each dataset's part of the samples")
+    train.add_argument("--split", choices=[*_SPLITS, "all"], default="train", help="to train on (default train)")
+    train.add_argument("--val", type=Path, metavar="DATASET", help="to validate on (default: the val splits)")
+    train.add_argument("--fixed-clips", action="store_true", help="use the datasets' clips, not fresh camera paths")
+    train.add_argument(
+        "--without",
+        nargs="+",
+        default=[],
+        choices=["motion-offsets", "world", "camera-motion", "temporal"],
+        help="parts to leave out; without temporal, it is a single-frame model like BEV",
+    )
+    train.add_argument("--from", dest="start_from", type=Path, metavar="RUN", help="start from these weights")
+    train.add_argument("--backbone", type=Path, metavar="FILE", help="timm's weights or a BEV checkpoint")
+    train.add_argument("--flow", type=Path, metavar="FILE", help="torchvision's RAFT weights")
+    train.add_argument("--smpl", type=Path, metavar="FILE", help="your SMPL model, in place of the open body")
+
+    predict = commands.add_parser("predict", help="run a method on a dataset or a video")
+    predict.set_defaults(run="methods.predict")
+    predict.add_argument("input", type=Path, metavar="DATASET | VIDEO")
+    predict.add_argument("--method", required=True, metavar="NAME | MANIFEST", help=f"{METHODS}, or an outside command")
+    predict.add_argument("--out", type=Path, required=True, metavar="DIR")
+    predict.add_argument("--split", choices=_SPLITS, help="default: all clips")
+    predict.add_argument("--smpl", type=Path, metavar="PATH", help="if the checkpoint or the importer needs it")
+    predict.add_argument("--fov", dest="fov_deg", type=float, metavar="DEG", help="a video's, at its first frame")
+    predict.add_argument("--subjects", type=_positive, metavar="N", help="follow the nearest N of the first frame")
+    predict.add_argument(
+        "--box", type=float, nargs=4, action="append", metavar=("X1", "Y1", "X2", "Y2"), help="follow this person"
+    )
+    predict.add_argument("--overlay", action=argparse.BooleanOptionalAction, help="default: for a video only")
+
+    board = commands.add_parser("leaderboard", help="run and rank methods")
+    board.set_defaults(run="methods.leaderboard")
+    board.add_argument("dataset", type=Path, metavar="DATASET")
+    board.add_argument("--out", type=Path, required=True, metavar="DIR")
+    board.add_argument(
+        "--predictions", nargs="+", default=[], metavar="[NAME=]PATH", help="folders, or the JSON of dynacam eval"
+    )
+    board.add_argument(
+        "--methods", nargs="*", metavar="NAME | MANIFEST", help="to run (default: all, unless --predictions is given)"
+    )
+    _add_scoring_options(board)
+    board.add_argument("--workers", type=_positive, metavar="N", help="clips to work on at once")
+
+    for parser in (predict, board):
+        parser.add_argument("--checkpoint", type=Path, metavar="RUN", help="for trace (default: the shipped model)")
+        parser.add_argument("--models", choices=["auto", "paper", "portable"], default="auto", help="default auto")
+        parser.add_argument("--online", action="store_true", help="trace and t3dp-reimpl use no later frame")
+        parser.add_argument("--no-intrinsics", action="store_true", help="give methods the video alone")
+        parser.add_argument("--first-boxes", action="store_true", help="give methods the first frame's true boxes")
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -69,16 +182,18 @@ def _parser() -> argparse.ArgumentParser:
     synth.add_argument("--motions", type=Path, metavar="DIR", help="BVH or AMASS files (default: procedural)")
     synth.add_argument("--subjects", choices=["train", "val", "test"], help="a split of the motion folder's index.csv")
     synth.add_argument("--backdrops", type=Path, nargs="+", metavar="PATH", help="panoramas, or folders of them")
+    _add_scoring(commands)
+    _add_methods(commands)
     return parser
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     args = _parser().parse_args(argv)
-    from dynacam.cli import commands
     from dynacam.pipeline.errors import InputError
 
+    module, _, name = getattr(args, "run", f"commands.{args.command}").partition(".")
     try:
-        return int(getattr(commands, args.command)(args))
+        return int(getattr(import_module(f"dynacam.cli.{module}"), name)(args))
     except (InputError, OSError) as error:
         print(f"dynacam: {error}", file=sys.stderr)
         return 2 if isinstance(error, InputError) else 1

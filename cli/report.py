@@ -1,21 +1,26 @@
-"""What a build tells the user when it ends."""
+"""What a command tells the user when it ends."""
 
 import sys
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from dynacam.flows import Outcome
+if TYPE_CHECKING:
+    from dynacam.flows import Outcome
 
 _MAX_LINES = 20
 
 
-def report(outcome: Outcome, out: Path) -> int:
-    """Print a summary, and give the exit status."""
-    rows = [row for record in outcome.records for row in record.rows]
-    problems = [f"{row.clip or row.source}: {row.status}: {row.reason}" for row in rows if row.status != "ok"]
+def list_problems(problems: list[str]) -> None:
     for line in problems[:_MAX_LINES]:
         print(line, file=sys.stderr)
     if len(problems) > _MAX_LINES:
-        print(f"... and {len(problems) - _MAX_LINES} more, in index.parquet", file=sys.stderr)
+        print(f"... and {len(problems) - _MAX_LINES} more", file=sys.stderr)
+
+
+def report(outcome: "Outcome", out: Path) -> int:
+    """Print a summary, and give the exit status."""
+    rows = [row for record in outcome.records for row in record.rows]
+    list_problems([f"{row.clip or row.source}: {row.status}: {row.reason}" for row in rows if row.status != "ok"])
     clips = [row for row in rows if row.clip and row.status == "ok"]
     videos = sum(record.succeeded for record in outcome.records)
     frames = sum(row.frames or 0 for row in clips)

@@ -2,11 +2,14 @@
 
 import hashlib
 import json
+import re
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
+
+from dynacam.pipeline.errors import InputError
 
 ASSETS = Path(__file__).parent / "assets"
 OPEN_BODY_FILE = ASSETS / "open_body.npz"
@@ -39,3 +42,18 @@ def sha256_of(path: Path) -> str:
 def content_key(*parts: Any) -> str:
     """A short name for everything that a result depends on. The parts must be JSON values."""
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:24]
+
+
+def checked_name(name: str) -> str:
+    """A name from someone's file, which is about to become a folder's."""
+    if not name or name[0] == "." or len(name.encode()) > 200 or re.search(r"[/\\\x00-\x1f]", name):
+        raise InputError(f"{name!r} cannot be the name of a clip")
+    return name
+
+
+def claim_folder(folder: Path, marker: str) -> None:
+    """A command writes only into an empty folder, or one where it has left its `marker` before."""
+    if folder.exists() and not folder.is_dir():
+        raise InputError(f"{folder} is a file; --out needs a folder")
+    if folder.is_dir() and not (folder / marker).exists() and any(p.name[0] != "." for p in folder.iterdir()):
+        raise InputError(f"{folder} holds files that this command did not write; choose another --out")

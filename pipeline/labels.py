@@ -10,7 +10,7 @@ import numpy as np
 
 from dynacam.pipeline.errors import InputError
 from dynacam.pipeline.files import FORMAT_VERSION, atomic
-from dynacam.pipeline.geometry.cameras import Camera, Equirect, Pinhole
+from dynacam.pipeline.geometry.cameras import Camera, Equirect, Pinhole, Size
 
 
 def _key(shape: tuple[Any, ...], dtype: type) -> Any:
@@ -30,12 +30,18 @@ class Labels:
     K: np.ndarray | None = _key(("T", 3, 3), np.float64)
     distortion: np.ndarray | None = _key((5,), np.float64)
     T_camera_world: np.ndarray | None = _key(("T", 4, 4), np.float64)
+    labelled: np.ndarray | None = _key(("T",), np.bool_)
+    """Absent if every frame is. A frame that is not says nothing of who is in it."""
     box_xyxy: np.ndarray | None = _key(("N", 4), np.float32)
-    root_world: np.ndarray | None = _key(("N", 3), np.float32)
+    root_world: np.ndarray | None = _key(("N", 3), np.float64)
+    root_camera: np.ndarray | None = _key(("N", 3), np.float32)
+    """Where a method sees the hips in each frame's camera, if its world path and cameras do not quite agree."""
     joints_world: np.ndarray | None = _key(("N", 24, 3), np.float32)
     keypoints_world: np.ndarray | None = _key(("N", 25, 3), np.float32)
     keypoints_2d: np.ndarray | None = _key(("N", 25, 2), np.float32)
     keypoints_observed: np.ndarray | None = _key(("N", 25, 3), np.float32)
+    released_2d: np.ndarray | None = _key(("N", 44, 2), np.float32)
+    """Imported image points, in the slots that the released DynaCam evaluator compares."""
     pose: np.ndarray | None = _key(("N", 24, 3), np.float32)
     betas: np.ndarray | None = _key(("N", 10), np.float32)
     in_view: np.ndarray | None = _key(("N",), np.bool_)
@@ -57,9 +63,29 @@ class Labels:
         return np.asarray(value)
 
     @property
-    def camera(self) -> Camera:
+    def size(self) -> Size:
         width, height = self["image_size"].tolist()
-        return Equirect((width, height)) if self.K is None else Pinhole(self.K, (width, height), self.distortion)
+        return width, height
+
+    @property
+    def camera(self) -> Camera:
+        return Equirect(self.size) if self.K is None else Pinhole(self.K, self.size, self.distortion)
+
+    @property
+    def camera_is_fixed(self) -> bool:
+        """Whether it is known to keep its place, direction and lens."""
+        known = [value for value in (self.T_camera_world, self.K) if value is not None]
+        return self.T_camera_world is not None and all(np.allclose(value, value[:1]) for value in known)
+
+    @property
+    def usable(self) -> np.ndarray:
+        """The accepted rows; all of them, in a file that does not say."""
+        return np.ones(len(self), bool) if self.accepted is None else self.accepted
+
+    @property
+    def step_s(self) -> float:
+        """The usual time between frames."""
+        return float(np.median(np.diff(self.time_s))) if len(self.time_s) > 1 else 1 / 30
 
     def arrays(self, along: str | None = None) -> dict[str, np.ndarray]:
         """The known arrays, or those whose first axis is `along` ("T" or "N")."""
@@ -77,6 +103,11 @@ class Labels:
         """A range of frames with their rows, numbered from 0 again."""
         kept = self.rows((self.frame >= start) & (self.frame < stop))
         return kept.with_arrays(frame=kept.frame - start, **{k: v[start:stop] for k, v in self.arrays("T").items()})
+
+    def at_frames(self, frames: np.ndarray) -> Self:
+        """Any frames, in this order, numbered from 0 again."""
+        frame, rows = np.nonzero(frames[:, None] == self.frame)
+        return self.rows(rows).with_arrays(frame=frame, **{k: v[frames] for k, v in self.arrays("T").items()})
 
     def save(self, path: Path) -> None:
         arrays: dict[str, Any] = {name: value.astype(SCHEMA[name]["dtype"]) for name, value in self.arrays().items()}
@@ -98,6 +129,8 @@ class Labels:
             shape = tuple(lengths.get(n, n) for n in SCHEMA[name]["shape"])
             if value.shape != shape:
                 raise InputError(f"{path}: {name} has shape {value.shape}, not {shape}")
+        if len(labels) and not 0 <= labels.frame.min() <= labels.frame.max() < len(labels.time_s):
+            raise InputError(f"{path}: frame must count from 0 and stay below the {len(labels.time_s)} of time_s")
         return labels
 
 

@@ -1,5 +1,9 @@
 """Keypoint and joint orders."""
 
+from collections.abc import Sequence
+
+import numpy as np
+
 # fmt: off
 BODY25 = (
     "nose", "neck", "right_shoulder", "right_elbow", "right_wrist", "left_shoulder", "left_elbow", "left_wrist",
@@ -17,8 +21,14 @@ SMPL_JOINTS = (
     "right_shoulder", "left_elbow", "right_elbow", "left_wrist", "right_wrist", "left_hand", "right_hand",
 )
 SMPL_PARENTS = (-1, 0, 0, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 9, 9, 12, 13, 14, 16, 17, 18, 19, 20, 21)
+TRACE44 = (
+    *SMPL_JOINTS, "nose", "right_eye", "left_eye", "right_ear", "left_ear", "left_big_toe", "left_small_toe",
+    "left_heel", "right_big_toe", "right_small_toe", "right_heel", *(f"regressed_{k}" for k in range(9)),
+)
 # fmt: on
 
+REGRESSED_HIPS = [36, 35]
+"""Left and right, among TRACE's 44."""
 NECK, PELVIS = 1, 8
 SHOULDERS, HIPS, KNEES, ANKLES = [2, 5], [9, 12], [10, 13], [11, 14]
 MIDPOINTS = {NECK: SHOULDERS, PELVIS: HIPS}
@@ -42,6 +52,20 @@ def _mirror(names: tuple[str, ...]) -> list[int]:
 
 MIRROR = _mirror(BODY25)
 SMPL_MIRROR = _mirror(SMPL_JOINTS)
+
+
+def reordered(points: np.ndarray, names: Sequence[str], wanted: Sequence[str]) -> np.ndarray:
+    """Points (..., P, C) in another order; NaN for those that `names` lacks."""
+    padded = np.concatenate([points, np.full_like(points[..., :1, :], np.nan, float)], -2)
+    return padded[..., [names.index(name) if name in names else -1 for name in wanted], :]
+
+
+def as_body25(points: np.ndarray, names: Sequence[str]) -> np.ndarray:
+    """Neck and pelvis are always the midpoints, whatever the set itself calls so."""
+    found = reordered(points, names, BODY25)
+    for middle, ends in MIDPOINTS.items():
+        found[..., middle, :] = found[..., ends, :].mean(-2)
+    return found
 
 
 def swapped(points: list[int]) -> list[int]:

@@ -1,14 +1,11 @@
 """Read a user's SMPL model from .npz or .pkl, without chumpy and without running code from the file."""
 
-import copyreg
-import pickle
-import zipfile
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-import scipy.sparse
 
+from dynacam.pipeline import pickles
 from dynacam.pipeline.body.model import Body
 from dynacam.pipeline.errors import InputError
 from dynacam.pipeline.files import sha256_of
@@ -31,72 +28,28 @@ _SHAPES = {
 }
 
 
-class _Inert:
-    """Takes the place of a chumpy or sparse object: it keeps the pickled state and does nothing."""
-
-    state: dict[str, Any]
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        self.state = state
-
-    def array(self) -> np.ndarray:
-        return np.asarray(self.state["x"])
+def _read_arrays(path: Path, keys: Sequence[str]) -> dict[str, np.ndarray]:
+    stored = pickles.load(path)
+    try:
+        return {key: np.array(stored[key], float) for key in keys}
+    except KeyError as error:
+        raise InputError(f"{path} is not an SMPL model: it lacks {error}") from error
+    except (ValueError, TypeError, IndexError) as error:
+        raise InputError(f"{path} cannot be read as an SMPL model: {error}") from error
 
 
-class _Sparse(_Inert):
-    layout: Any
-
-    def array(self) -> np.ndarray:
-        parts = tuple(self.state[key] for key in ("data", "indices", "indptr"))
-        matrix = self.layout(parts, shape=self.state["_shape"])
-        matrix.check_format()
-        return np.asarray(matrix.toarray())
-
-
-class _Csc(_Sparse):
-    layout = scipy.sparse.csc_array
-
-
-class _Csr(_Sparse):
-    layout = scipy.sparse.csr_array
-
-
-class _ArrayUnpickler(pickle.Unpickler):
-    def find_class(self, module: str, name: str) -> Any:
-        package = module.partition(".")[0]
-        if package == "chumpy":
-            return _Inert
-        if module.startswith("scipy.sparse") and name[:4] in ("csc_", "csr_"):
-            return _Csc if name.startswith("csc") else _Csr
-        if package == "numpy" and name in ("ndarray", "dtype"):
-            return getattr(np, name)
-        if package == "numpy" and name in ("_reconstruct", "scalar", "_frombuffer"):
-            return super().find_class(f"numpy._core.{'numeric' if name == '_frombuffer' else 'multiarray'}", name)
-        if package in ("copy_reg", "copyreg") and name == "_reconstructor":
-            return vars(copyreg)[name]
-        if package in ("__builtin__", "builtins") and name in ("object", "set"):
-            return super().find_class("builtins", name)
-        if (module, name) == ("_codecs", "encode"):
-            return lambda text, encoding: text.encode("latin1")
-        raise pickle.UnpicklingError(f"it asks to run {module}.{name}, and only arrays are allowed")
-
-
-def _read_arrays(path: Path) -> dict[str, np.ndarray]:
-    with path.open("rb") as file:
-        stored = np.load(file) if path.suffix.lower() == ".npz" else _ArrayUnpickler(file, encoding="latin1").load()
-        values = {key: stored[key] for key in (*_SHAPES, "f")}
-    return {
-        key: np.array(value.array() if isinstance(value, _Inert) else value, float) for key, value in values.items()
-    }
+def read_joint_basis(path: Path) -> np.ndarray:
+    """(J, 3, 1 + shapes) of SMPL, SMPL-H or SMPL-X, which have 24, 52 and 55 joints and share the first 22."""
+    template, directions, regressor = _read_arrays(path, ("v_template", "shapedirs", "J_regressor")).values()
+    if not (
+        template.ndim == regressor.ndim == 2 and directions.shape[:-1] == template.shape == (regressor.shape[1], 3)
+    ):
+        raise InputError(f"{path}: v_template, shapedirs and J_regressor do not fit together")
+    return np.tensordot(regressor, np.concatenate([template[..., None], directions], -1), 1)
 
 
 def read_smpl(path: Path) -> Body:
-    try:
-        arrays = _read_arrays(path)
-    except KeyError as error:
-        raise InputError(f"{path} is not an SMPL model: it lacks {error}") from error
-    except (OSError, EOFError, ValueError, TypeError, pickle.UnpicklingError, zipfile.BadZipFile) as error:
-        raise InputError(f"{path} cannot be read as an SMPL model: {error}") from error
+    arrays = _read_arrays(path, (*_SHAPES, "f"))
     arrays["shapedirs"] = arrays["shapedirs"][..., :10]
     for key, shape in _SHAPES.items():
         if arrays[key].shape != shape:

@@ -17,7 +17,7 @@ from dynacam.pipeline.video.decode import Reader, Video
 def build_take(name: str, take: Take, key: str, split: str, clips: int, frames: int, workshop: Workshop) -> Outputs:
     """A travelling take is a clip as it stands. A fixed one is a source, and is kept as a video too."""
     store, outputs, travels = workshop.store, Outputs(name, split, workshop), take.layout == "travelling"
-    video = store.clip_video(f"{name}-c000") if travels else store.root / "videos" / f"{name}.mp4"
+    video = store.clip_video(f"{name}-c000") if travels else store.kept_video(name)
     files = {
         source: store.source_labels(source) for source in (source_id(name, k, take.shots) for k in range(take.shots))
     }

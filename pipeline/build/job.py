@@ -1,5 +1,6 @@
 """A unit of work that a flow can hand to any worker."""
 
+import os
 import time
 from collections import defaultdict
 from collections.abc import Iterator
@@ -10,6 +11,10 @@ from typing import Protocol
 from dynacam.pipeline.dataset.store import Record, Store
 from dynacam.pipeline.errors import InputError
 from dynacam.pipeline.progress import Progress, silent
+
+
+def available_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 @dataclass(frozen=True)

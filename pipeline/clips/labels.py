@@ -18,6 +18,20 @@ def with_skeletons(labels: Labels, body: Body) -> Labels:
     return labels.with_arrays(joints_world=body.joints(*parameters), keypoints_world=body.keypoints(*parameters))
 
 
+def moved_rows(labels: Labels, T_new_old: np.ndarray) -> Labels:
+    """The people under one rigid transform, or one for each row. Cameras are left as they are."""
+    T, changes = np.broadcast_to(T_new_old, (len(labels), 4, 4)), {}
+    for name in ("root_world", "joints_world", "keypoints_world"):
+        if (points := getattr(labels, name)) is not None:
+            changes[name] = rotations.transform(T, points if points.ndim == 3 else points[:, None]).reshape(
+                points.shape
+            )
+    if labels.pose is not None:
+        changes["pose"], known = labels.pose.astype(float), np.isfinite(labels.pose[:, 0]).all(1)
+        changes["pose"][known, 0] = rotations.log(T[known, :3, :3] @ rotations.exp(changes["pose"][known, 0]))
+    return labels.with_arrays(**changes)
+
+
 def _body_boxes(labels: Labels, body: Body) -> np.ndarray:
     found = np.full((len(labels), 4), np.nan)
     if labels.pose is not None:
@@ -39,8 +53,10 @@ def _inside(whole: np.ndarray, camera: Camera) -> tuple[np.ndarray, np.ndarray]:
     return clipped, (boxes.area(clipped) >= boxes.area(whole) / 2) | (camera.period_px is not None)
 
 
-def projected(labels: Labels, body: Body, box_without_body: np.ndarray | None = None) -> Labels:
-    """Add what this camera sees: 2D keypoints, boxes and `in_view`. Rows wholly outside the image are dropped."""
+def projected(
+    labels: Labels, body: Body, box_without_body: np.ndarray | None = None, drop_outside: bool = True
+) -> Labels:
+    """Add what this camera sees: 2D keypoints, boxes and `in_view`. Rows wholly outside the image may be dropped."""
     camera, whole = labels.camera.at(labels.frame), _body_boxes(labels, body)
     if box_without_body is not None:
         bodiless = np.ones(len(labels), bool) if labels.pose is None else np.isnan(labels.pose[:, 0, 0])
@@ -56,7 +72,7 @@ def projected(labels: Labels, body: Body, box_without_body: np.ndarray | None = 
         earlier = labels.rejection if labels.rejection is not None else np.full(len(labels), "")
         rejection = np.where(labels.accepted & ~in_view, OUT_OF_VIEW, earlier)
         labels = labels.with_arrays(accepted=labels.accepted & in_view, rejection=rejection)
-    return labels.rows(boxes.area(box) > 0)
+    return labels.rows(boxes.area(box) > 0) if drop_outside else labels
 
 
 def clip_labels(source: Labels, path: CameraPath, body: Body) -> Labels:

@@ -4,9 +4,9 @@ import difflib
 import io
 import os
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
 from ruamel.yaml import YAML, YAMLError
 from ruamel.yaml.comments import CommentedBase
 
@@ -18,6 +18,7 @@ from dynacam.pipeline.files import atomic
 
 MAX_BYTES = 4 * 2**20
 MAX_VALUES = 1_000_000
+Model = TypeVar("Model", bound=BaseModel)
 SUFFIXES = (".yaml", ".yml")
 
 _TEMPLATE = """\
@@ -76,6 +77,10 @@ def _check_size(document: Any) -> None:
 
 
 def read_manifest(path: Path) -> Manifest:
+    return read_yaml(path, Manifest)
+
+
+def read_yaml(path: Path, model: type[Model]) -> Model:
     try:
         if path.stat().st_size > MAX_BYTES:
             raise ValueError(f"it is larger than {MAX_BYTES // 2**20} MiB")
@@ -90,7 +95,7 @@ def read_manifest(path: Path) -> Manifest:
             f"{path} cannot be read: {'it nests too deeply' if isinstance(error, RecursionError) else error}"
         ) from error
     try:
-        return Manifest.model_validate(document or {}, context={"folder": path.parent})
+        return model.model_validate(document or {}, context={"folder": path.parent})
     except ValidationError as error:
         location, message = explain(error)
         field = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in location).lstrip(".")

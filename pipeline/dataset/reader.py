@@ -37,8 +37,8 @@ class Clip:
 
 class Dataset:
     def __init__(self, root: Path) -> None:
-        self.root, self._store = root, Store(root)
-        self.description: dict[str, Any] = self._store.description()
+        self.root, self.store = root, Store(root)
+        self.description: dict[str, Any] = self.store.description()
         """The contents of dataset.json."""
         if not self.description or not (root / INDEX).exists():
             raise InputError(f"{root} is not a DynaCam dataset: it needs {DESCRIPTION} and {INDEX}")
@@ -49,9 +49,9 @@ class Dataset:
         return pd.read_parquet(self.root / INDEX).astype({"frames": "Int64", "people": "Int64"})
 
     def clip(self, clip_id: str) -> Clip:
-        if not self._store.clip_labels(clip_id).exists():
+        if not self.store.clip_labels(clip_id).exists():
             raise KeyError(f"{self.root} has no clip {clip_id}")
-        return Clip(clip_id, self._store.clip_video(clip_id), Labels.load(self._store.clip_labels(clip_id)))
+        return Clip(clip_id, self.store.clip_video(clip_id), Labels.load(self.store.clip_labels(clip_id)))
 
     def clips(self, split: str | None = None) -> Iterator[Clip]:
         """The clips whose status is ok, of one split or of all."""
@@ -60,11 +60,22 @@ class Dataset:
         rows = self.index[(self.index["status"] == "ok") & self.index["clip"].notna()]
         return map(self.clip, rows["clip"] if split is None else rows["clip"][rows["split"] == split])
 
+    def footage(self, video_id: str) -> Path | None:
+        """The video that sources were labelled in, if it is still where the build found it, and unchanged."""
+        # An imported sequence is a clip under its own name.
+        for kept in (self.store.kept_video(video_id), self.store.clip_video(video_id)):
+            if kept.exists():
+                return kept
+        record = self.store.record(video_id)
+        if record is None or not record.origin or not (origin := Path(record.origin)).exists():
+            return None
+        return origin if self.store.hash_of(origin) == record.facts["sha256"]["path"] else None
+
     def source(self, source_id: str) -> Labels:
         """A source's labels, in the same world as its clips'."""
-        if not self._store.source_labels(source_id).exists():
+        if not self.store.source_labels(source_id).exists():
             raise KeyError(f"{self.root} has no labelled source {source_id}")
-        return Labels.load(self._store.source_labels(source_id))
+        return Labels.load(self.store.source_labels(source_id))
 
 
 def open_dataset(root: Path | str) -> Dataset:

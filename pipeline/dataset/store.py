@@ -81,6 +81,10 @@ class Store:
     def clip_video(self, clip: str) -> Path:
         return self.root / "clips" / clip / "video.mp4"
 
+    def kept_video(self, video: str) -> Path:
+        """Footage that the dataset itself holds."""
+        return self.root / "videos" / f"{video}.mp4"
+
     def description(self) -> dict[str, Any]:
         """The contents of dataset.json; empty if the folder is not a dataset."""
         found = _read_json(self.root / DESCRIPTION)

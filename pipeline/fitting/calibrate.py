@@ -75,7 +75,7 @@ class _Problem:
         up_view = evidence.R_view_world @ up
         points = self._lifted.points @ self._lifted.levelling(up_view).mT
         root = translation(points, evidence.xy, self._lifted.inliers)
-        return -rotations.rotate(points[:, _SOLES] + root[:, None], up_view).min(1), root
+        return -rotations.rotate(points[:, _SOLES] + root[:, None], up_view).min(1) - evidence.origin_m @ up, root
 
     def _levels(self, height: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         total = np.bincount(self._track, self._weight)
@@ -116,7 +116,7 @@ class _Problem:
 
         # Someone walking towards the camera covers the distance that their gait says.
         a, b, along = self._from, self._to, evidence.R_view_world[self._from, 2]
-        world = rotations.rotate(evidence.R_view_world.mT, root)
+        world = rotations.rotate(evidence.R_view_world.mT, root) + evidence.origin_m
         span_s = evidence.time_s[b] - evidence.time_s[a]
         middle = (a + b) // 2
         walked = lifted.velocity_m_s[[a, middle, middle, b], 2].mean(0) * span_s

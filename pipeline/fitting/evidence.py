@@ -30,6 +30,8 @@ def expected_error_m(confidence: Any) -> Any:
 class Evidence(Table):
     time_s: np.ndarray
     R_view_world: np.ndarray
+    origin_m: np.ndarray
+    """(N, 3): the camera's centre."""
     xy: np.ndarray
     """(N, P, 2) on the view's image plane at distance 1."""
     confidence: np.ndarray
@@ -112,8 +114,14 @@ def overlaps(seen: Observations, period_px: float | None) -> tuple[np.ndarray, n
     return crowding, covered
 
 
-def gather(seen: Observations, time_s: np.ndarray, camera: Camera, R_camera_world: np.ndarray) -> Evidence:
-    """`time_s`, `R_camera_world` and the camera's K are per frame."""
+def gather(
+    seen: Observations,
+    time_s: np.ndarray,
+    camera: Camera,
+    R_camera_world: np.ndarray,
+    centre_m: np.ndarray | None = None,
+) -> Evidence:
+    """`time_s`, `R_camera_world`, `centre_m` and the camera's K are per frame."""
     camera, confidence = camera.at(seen.frame), seen.keypoints[:, POINTS, 2]
     middle = boxes.centre(seen.box_xyxy)[:, None]
     rays = camera.rays(np.where(confidence[..., None] > 0, seen.keypoints[:, POINTS, :2], middle))
@@ -127,6 +135,7 @@ def gather(seen: Observations, time_s: np.ndarray, camera: Camera, R_camera_worl
         box_xy=np.where(seen.score[:, None] > 0, np.hstack([sides.min(1), sides.max(1)]), np.nan),
         time_s=time_s[seen.frame],
         R_view_world=R_view_camera @ R_camera_world[seen.frame],
+        origin_m=np.zeros((len(seen), 3)) if centre_m is None else centre_m[seen.frame],
         xy=local[..., :2] / np.maximum(local[..., 2:], 0.1),
         confidence=np.where(local[..., 2] > 0.1, confidence, 0),
         cue_depth_m=np.where(confidence.any(1, keepdims=True), seen.cue_m[:, POINTS, 2] - hips, np.nan),

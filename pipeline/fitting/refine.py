@@ -56,8 +56,10 @@ def _tilts(up: np.ndarray) -> np.ndarray:
 
 
 class TrackFit:
-    def __init__(self, evidence: Evidence, lifted: Lifted, rig: Rig, up: np.ndarray) -> None:
-        self.evidence, self.lifted, self._rig = evidence, lifted, rig
+    def __init__(
+        self, evidence: Evidence, lifted: Lifted, rig: Rig, up: np.ndarray, gait_doubt: float = PRIOR_VELOCITY
+    ) -> None:
+        self.evidence, self.lifted, self._rig, self._gait_doubt = evidence, lifted, rig, gait_doubt
         self.level_m: float | None = None
         """The camera's height above the floor that this person mostly stands on, once known."""
         self.contact = lifted.contact * evidence.seen[:, None]
@@ -73,7 +75,7 @@ class TrackFit:
         root = rotations.rotate(evidence.R_view_world.mT, lifted.root_m)
         distance = median_filter(np.linalg.norm(root, axis=1), 2 * int(0.3 * self._per_s) + 1, mode="nearest")
         self._distance_m = self._smoothed(distance, evidence.seen + 1e-3, 0.15)
-        self.root = rotations.unit(root) * self._distance_m[:, None]
+        self.root = evidence.origin_m + rotations.unit(root) * self._distance_m[:, None]
 
     def _smoothed(self, values: np.ndarray, weight: np.ndarray, sigma_s: float) -> np.ndarray:
         weight = weight.reshape(-1, *[1] * (values.ndim - 1))
@@ -93,8 +95,16 @@ class TrackFit:
         """(T, P, 3) in the world."""
         return np.asarray(self._rig.pose(self.R_root, self.code, self.betas)[2] + self.root[:, None])
 
+    @property
+    def sight(self) -> np.ndarray:
+        """From the camera to the root."""
+        return self.root - self.evidence.origin_m
+
+    def in_view(self, points: np.ndarray) -> np.ndarray:
+        return (points - self.evidence.origin_m[:, None]) @ self.evidence.R_view_world.mT
+
     def mend_sides(self) -> None:
-        self.evidence = mend_sides(self.evidence, self.points @ self.evidence.R_view_world.mT)
+        self.evidence = mend_sides(self.evidence, self.in_view(self.points))
 
     def hold_feet(self) -> None:
         """Decide the contacts, by the regressor and by how still each point now is; then hold them hard."""
@@ -120,7 +130,7 @@ class TrackFit:
         def limited(change: np.ndarray, limit: np.ndarray | float) -> np.ndarray:
             return change * np.minimum(1, limit / (np.linalg.norm(change, axis=1) + 1e-12))[:, None]
 
-        self.root = self.root + limited(step[:, :3], 0.25 * np.linalg.norm(self.root, axis=1))
+        self.root = self.root + limited(step[:, :3], 0.25 * np.linalg.norm(self.sight, axis=1))
         self.R_root = rotations.exp(limited(step[:, 3:6], 0.7)) @ self.R_root
         self.code, self.betas = self.code + limited(step[:, 6:], 4.0), self.betas + shared[:10]
         if self.level_m is not None:
@@ -131,7 +141,7 @@ class TrackFit:
         self, system: NormalEquations, points: np.ndarray, by_frame: np.ndarray, by_shared: np.ndarray, leniency: float
     ) -> None:
         R = self.evidence.R_view_world
-        local = points @ R.mT
+        local = self.in_view(points)
         weight = 1 / self.evidence.sigma(self._distance_m)
         error = self.evidence.errors(local)
         weight *= _cauchy(np.square(error).sum(-1) * weight**2, RAY_OUTLIER * leniency) * self._share[:, None]
@@ -167,7 +177,7 @@ class TrackFit:
         miss = rotations.rotate(
             along, np.diff(self.root, axis=0) / dt - (self._velocity_prior[1:] + self._velocity_prior[:-1]) / 2
         )
-        weight = 1 / (PRIOR_VELOCITY * lifted.velocity_spread[1:, 2:] + 0.05)
+        weight = 1 / (self._gait_doubt * lifted.velocity_spread[1:, 2:] + 0.05)
         weight = weight * share[1:] * _cauchy(np.square(miss * weight), 1.5)
         slope = along * (weight / dt)[..., None]
         system.add(miss * weight, np.zeros((count - 1, 1, _SHARED)), -slope, slope)

@@ -1,5 +1,6 @@
 """Label one shot: from tracked keypoints to bodies that share a world."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -16,7 +17,7 @@ from dynacam.pipeline.fitting.lens import given_camera, zoomed
 from dynacam.pipeline.fitting.lift import Lifted, lift
 from dynacam.pipeline.fitting.pose_space import Rig
 from dynacam.pipeline.fitting.quality import judge_rows
-from dynacam.pipeline.fitting.refine import TrackFit, step_all
+from dynacam.pipeline.fitting.refine import PRIOR_VELOCITY, TrackFit, step_all
 from dynacam.pipeline.fitting.rows import Bodies, as_labels
 from dynacam.pipeline.geometry import boxes, rotations
 from dynacam.pipeline.geometry.cameras import Camera, Pinhole
@@ -38,17 +39,19 @@ SCHEDULE = (
 
 
 @dataclass(frozen=True)
-class _View:
+class Viewpoint:
     """The shot's camera, as far as it is known."""
 
     camera: Camera
     time_s: np.ndarray
-    drift: np.ndarray
-    survey: Survey
+    turns: Callable[[Camera], np.ndarray]
+    """Each frame's R_camera_world, which may depend on a focal length that is yet to be found."""
+    centre_m: np.ndarray
+    """(T, 3)"""
 
     @property
     def R_camera_world(self) -> np.ndarray:
-        return camera_rotations(self.drift, self.camera, self.survey.thumbnail_size)
+        return self.turns(self.camera)
 
 
 @dataclass(frozen=True)
@@ -58,9 +61,9 @@ class _Track:
     lifted: Lifted
 
 
-def _lift_all(seen: Observations, view: _View, rig: Rig) -> list[_Track]:
+def _lift_all(seen: Observations, view: Viewpoint, rig: Rig) -> list[_Track]:
     """Each track from its first seen row to its last."""
-    evidence, tracks = gather(seen, view.time_s, view.camera, view.R_camera_world), []
+    evidence, tracks = gather(seen, view.time_s, view.camera, view.R_camera_world, view.centre_m), []
     for rows in groups(seen.track).values():
         good = rows[evidence.confidence[rows].any(1)]
         if len(good) >= MIN_SEEN_ROWS:
@@ -69,7 +72,7 @@ def _lift_all(seen: Observations, view: _View, rig: Rig) -> list[_Track]:
     return tracks
 
 
-def _calibrate(seen: Observations, tracks: list[_Track], view: _View, find_focal: bool) -> Calibration:
+def _calibrate(seen: Observations, tracks: list[_Track], view: Viewpoint, find_focal: bool) -> Calibration:
     rows = np.concatenate([track.rows for track in tracks])
     evidence = Evidence.joined([track.evidence for track in tracks])
     sample = sample_rows(seen.track[rows], evidence)
@@ -78,31 +81,35 @@ def _calibrate(seen: Observations, tracks: list[_Track], view: _View, find_focal
     def evidence_at(factor: float) -> Evidence:
         if factor == 1:
             return evidence
-        return gather(chosen, view.time_s, zoomed(view.camera, factor), R_camera_world).relabelled(evidence.order)
+        return gather(chosen, view.time_s, zoomed(view.camera, factor), R_camera_world, view.centre_m).relabelled(
+            evidence.order
+        )
 
     lifted = Lifted.joined([track.lifted for track in tracks]).rows(sample)
     return calibrate(evidence_at, lifted, chosen.track, view.camera.period_px is not None, find_focal)
 
 
-def _rough_roots(seen: Observations, tracks: list[_Track], view: _View) -> np.ndarray:
+def _rough_roots(seen: Observations, tracks: list[_Track], view: Viewpoint) -> np.ndarray:
     """Along the middle of each box, at the distance of its body, or else of a standing adult."""
-    rays = view.camera.rays(boxes.outline(seen.box_xyxy, 2)[:, [1, 5]]) @ view.R_camera_world[seen.frame]
+    rays = view.camera.at(seen.frame).rays(boxes.outline(seen.box_xyxy, 2)[:, [1, 5]]) @ view.R_camera_world[seen.frame]
     distance_m = ground.MEAN_STATURE_M / np.linalg.norm(rays[:, 0] - rays[:, 1], axis=1)
     for track in tracks:
         distance_m[track.rows] = np.linalg.norm(track.lifted.root_m, axis=1)
-    return rotations.unit(rays.sum(1)) * distance_m[:, None]
+    return rotations.unit(rays.sum(1)) * distance_m[:, None] + view.centre_m[seen.frame]
 
 
 def _footing(fit: TrackFit, rig: Rig) -> ground.Footing:
     height = (fit.points[:, among_points(SOLES)] @ fit.up - rig.sole_clearance_m).min(1)
     shown = (fit.evidence.confidence[:, among_points(ANKLES)] > 0.4).any(1) + 0.05 * fit.evidence.seen
     weight_s = np.gradient(fit.evidence.time_s) * shown * (0.3 + 0.7 * fit.contact.max(1))
-    return ground.Footing(-height, weight_s, float(np.median(np.linalg.norm(fit.root, axis=1))))
+    return ground.Footing(-height, weight_s, float(np.median(np.linalg.norm(fit.sight, axis=1))))
 
 
-def _refine(tracks: list[_Track], rig: Rig, found: Calibration, progress: Progress) -> list[TrackFit]:
+def _refine(
+    tracks: list[_Track], rig: Rig, found: Calibration, gait_doubt: float, progress: Progress
+) -> list[TrackFit]:
     """First each person alone, which shows where the ground is; then everyone on it."""
-    fits = [TrackFit(track.evidence, track.lifted, rig, found.up) for track in tracks]
+    fits = [TrackFit(track.evidence, track.lifted, rig, found.up, gait_doubt) for track in tracks]
     for done, (leniency, then) in enumerate(SCHEDULE):
         progress("fit", done, len(SCHEDULE))
         step_all(fits, found.up, found.up_spread_rad, leniency)
@@ -139,17 +146,18 @@ def _scales(
 
 # Its matrices are small, and further BLAS threads only wait for each other.
 @threadpool_limits.wrap(limits=1, user_api="blas")
-def label_source(
+def label_under(
     seen: Observations,
-    survey: Survey,
-    shot: Shot,
+    view: Viewpoint,
+    focal_from: str,
     hints: Hints,
     body: Body,
     pose_family: str,
     progress: Progress = silent,
+    gait_doubt: float = PRIOR_VELOCITY,
 ) -> Labels:
-    camera, focal_from = given_camera(survey.size, survey.panoramic, hints)
-    view = _View(camera, survey.time_s[shot.start : shot.stop], survey.drift[shot.start : shot.stop], survey)
+    """A focal length whose origin is "prior" is found from the people, if they show it."""
+    camera = view.camera
     rig, seen = rig_for(body, pose_family), trusted(seen, camera.period_px)
 
     if tracks := _lift_all(seen, view, rig):
@@ -164,13 +172,13 @@ def label_source(
     meta: dict[str, object] = {"labels_from": "world", "body_model": body.name, "focal_from": focal_from}
     if tracks:
         found = _calibrate(seen, tracks, view, find_focal=False)
-        fits = _refine(tracks, rig, found, progress)
+        fits = _refine(tracks, rig, found, gait_doubt, progress)
         scales, facts = _scales(fits, rig, found, hints, body)
         meta |= facts
         crowding = overlaps(seen, camera.period_px)[0]
         for track, fit, scale in zip(tracks, fits, scales, strict=True):
-            bodies.set(track.rows, rig, fit.R_root, fit.code, body.scaled(fit.betas, scale), scale * fit.root)
-            points = fit.points @ fit.evidence.R_view_world.mT
+            root, points = fit.evidence.origin_m + scale * fit.sight, fit.in_view(fit.points)
+            bodies.set(track.rows, rig, fit.R_root, fit.code, body.scaled(fit.betas, scale), root)
             verdict = judge_rows(fit.evidence, points, fit.lifted.points, crowding[track.rows], np.ptp(view.time_s))
             bodies.quality[track.rows], bodies.rejection[track.rows] = verdict
 
@@ -179,11 +187,30 @@ def label_source(
         time_s=view.time_s,
         frame=seen.frame,
         person_id=seen.track,
-        source_frame=np.arange(shot.start, shot.stop),
         image_size=np.array(camera.size),
-        K=np.tile(camera.K, (frames, 1, 1)) if isinstance(camera, Pinhole) else None,
+        K=np.broadcast_to(camera.K, (frames, 3, 3)).copy() if isinstance(camera, Pinhole) else None,
         distortion=camera.distortion if isinstance(camera, Pinhole) else None,
-        T_camera_world=rotations.rigid(view.R_camera_world),
+        T_camera_world=rotations.rigid(view.R_camera_world, 0 - rotations.rotate(view.R_camera_world, view.centre_m)),
         meta=meta,
     )
     return as_labels(filmed, seen, bodies, body)
+
+
+def label_source(
+    seen: Observations,
+    survey: Survey,
+    shot: Shot,
+    hints: Hints,
+    body: Body,
+    pose_family: str,
+    progress: Progress = silent,
+) -> Labels:
+    """For a camera that stands still, but for the small drift that the survey found."""
+    camera, focal_from = given_camera(survey.size, survey.panoramic, hints)
+    frames = np.arange(shot.start, shot.stop)
+
+    def turns(camera: Camera) -> np.ndarray:
+        return camera_rotations(survey.drift[frames], camera, survey.thumbnail_size)
+
+    view = Viewpoint(camera, survey.time_s[frames], turns, np.zeros((len(frames), 3)))
+    return label_under(seen, view, focal_from, hints, body, pose_family, progress).with_arrays(source_frame=frames)

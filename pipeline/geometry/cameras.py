@@ -10,6 +10,8 @@ from dynacam.pipeline.geometry.rotations import unit, yaw_pitch
 
 Size = tuple[int, int]
 """Width and height in pixels."""
+ASSUMED_FOV_DEG = 50.0
+"""The TRACE paper's, along the longer side of a video whose intrinsics are unknown."""
 
 
 def intrinsics(focal_px: Any, size: Size) -> np.ndarray:
@@ -22,6 +24,10 @@ def intrinsics(focal_px: Any, size: Size) -> np.ndarray:
 
 def focal_from_fov(fov_deg: Any, extent_px: float) -> Any:
     return extent_px / 2 / np.tan(np.radians(fov_deg) / 2)
+
+
+def assumed_intrinsics(size: Size) -> np.ndarray:
+    return intrinsics(focal_from_fov(ASSUMED_FOV_DEG, max(size)), size)
 
 
 def fov_from_focal(focal_px: Any, extent_px: float) -> Any:

@@ -36,8 +36,8 @@ def unit(v: np.ndarray) -> np.ndarray:
     return v / np.maximum(np.linalg.norm(v, axis=-1, keepdims=True), 1e-12)
 
 
-def rotate(R: np.ndarray, v: np.ndarray) -> np.ndarray:
-    """Apply each matrix (..., 3, 3) to its vector (..., 3)."""
+def rotate(R: Any, v: Any) -> Any:
+    """Apply each matrix (..., 3, 3) to its vector (..., 3), as arrays or as tensors."""
     return (R @ v[..., None])[..., 0]
 
 

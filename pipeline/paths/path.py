@@ -1,6 +1,6 @@
 """A virtual camera's path over a source."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -26,6 +26,10 @@ class CameraPath:
     @property
     def stop(self) -> int:
         return self.start + len(self.R_view_source)
+
+    def at_frames(self, frames: np.ndarray) -> "CameraPath":
+        """Some of its views, for a source that has only those frames."""
+        return replace(self, start=0, camera=self.camera.at(frames), R_view_source=self.R_view_source[frames])
 
     def stays_inside(self, source: Camera) -> np.ndarray:
         """Per frame: whether every pixel of the view has a source pixel behind it."""

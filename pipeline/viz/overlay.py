@@ -9,9 +9,11 @@ from dynacam.pipeline.body.model import Body
 from dynacam.pipeline.dataset.reader import Clip
 from dynacam.pipeline.geometry import rotations
 from dynacam.pipeline.labels import Labels
+from dynacam.pipeline.video.decode import Video, probe
 from dynacam.pipeline.video.encode import encoder
 from dynacam.pipeline.viz.palette import REJECTED, colour_of
 
+_FOR_BODIES = "K", "image_size", "T_camera_world", "pose", "betas", "root_world", "box_xyxy"
 _OPACITY = 0.7
 _SUBPIXEL_BITS = 4
 
@@ -22,8 +24,10 @@ def draw(image: np.ndarray, labels: Labels, body: Body) -> np.ndarray:
     meshes = rotations.transform(
         labels["T_camera_world"][0], body.vertices(labels["pose"], labels["betas"], labels["root_world"])
     )
+    if labels.root_camera is not None:
+        meshes += (labels.root_camera - rotations.transform(labels["T_camera_world"][0], labels["root_world"]))[:, None]
     colours = np.array(
-        [colour_of(p) if ok else REJECTED for p, ok in zip(labels.person_id, labels["accepted"], strict=True)]
+        [colour_of(p) if ok else REJECTED for p, ok in zip(labels.person_id, labels.usable, strict=True)]
     )
     corners = meshes[:, body.faces].reshape(-1, 3, 3)
     normals = rotations.unit(np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0]))
@@ -36,7 +40,11 @@ def draw(image: np.ndarray, labels: Labels, body: Body) -> np.ndarray:
     painted = cv2.addWeighted(painted, _OPACITY, image, 1 - _OPACITY, 0)
 
     for box, person, colour, root in zip(
-        labels["box_xyxy"].astype(int).tolist(), labels.person_id, colours.tolist(), labels["root_world"], strict=True
+        np.nan_to_num(labels["box_xyxy"], nan=-99).astype(int).tolist(),
+        labels.person_id,
+        colours.tolist(),
+        labels["root_world"],
+        strict=True,
     ):
         if np.isnan(root[0]):
             cv2.rectangle(painted, box[:2], box[2:], colour, 1)
@@ -44,6 +52,24 @@ def draw(image: np.ndarray, labels: Labels, body: Body) -> np.ndarray:
             painted, str(person), (box[0], max(box[1], 16)), cv2.FONT_HERSHEY_SIMPLEX, 0.6, colour, 2, cv2.LINE_AA
         )
     return np.asarray(painted)
+
+
+def _boxes_drawn(image: np.ndarray, labels: Labels) -> np.ndarray:
+    if labels.box_xyxy is None:
+        return image
+    for box, person in zip(np.nan_to_num(labels.box_xyxy, nan=-99).astype(int).tolist(), labels.person_id, strict=True):
+        cv2.rectangle(image, box[:2], box[2:], colour_of(person), 2)
+    return image
+
+
+def write_video_overlay(video: Path, labels: Labels, body: Body | None, path: Path) -> None:
+    """One video at its own size, with bodies where the labels have all that takes, and otherwise with boxes."""
+    has_bodies = body is not None and all(getattr(labels, key) is not None for key in _FOR_BODIES)
+    width, height = probe(Video(video)).size
+    with encoder(path, (width + width % 2, height + height % 2), labels.time_s, crf=21) as write:
+        for _, (image, own) in zip(labels.time_s, Clip("", video, labels), strict=False):
+            drawn = draw(image, own, body) if body is not None and has_bodies else _boxes_drawn(image.copy(), own)
+            write(np.pad(drawn, ((0, height % 2), (0, width % 2), (0, 0))))
 
 
 def write_overlay(clips: list[Clip], body: Body, path: Path, tile_px: int = 640, columns: int = 2) -> np.ndarray:

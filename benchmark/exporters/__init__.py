@@ -1,0 +1,1 @@
+"""Write datasets in other projects' formats."""

@@ -1,0 +1,57 @@
+"""Export a dataset, or a folder of predictions."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from dynacam.benchmark.exporters import released, text
+from dynacam.benchmark.exporters.item import Item, Options
+from dynacam.benchmark.inputs import case_of, label_files, read_labels
+from dynacam.pipeline.dataset.reader import open_dataset
+from dynacam.pipeline.dataset.store import DESCRIPTION
+from dynacam.pipeline.errors import InputError
+from dynacam.pipeline.files import claim_folder, write_json
+
+MARKER = "export.json"
+WRITERS: dict[str, Callable[[Iterable[Item], Path, Options], Iterator[str]]] = {
+    "dynacam": released.write,
+    "mot": text.write_mot,
+    "tum": text.write_tum,
+}
+"""Each yields notes on what it had to leave out or change."""
+
+
+@dataclass(frozen=True)
+class Exported:
+    clips: int
+    notes: list[str] = field(default_factory=list)
+
+
+def export(
+    folder: Path,
+    target_format: str,
+    out: Path,
+    options: Options = Options(),  # noqa: B008
+    split: str | None = None,
+    predictions: Path | None = None,
+) -> Exported:
+    """`predictions` are written beside the truth, in the formats that have a place for them."""
+    files, splits = label_files(folder, True, split), {}
+    if not files:
+        raise InputError(f"{folder} has no clips to export")
+    if is_truth := (folder / DESCRIPTION).exists():
+        index = open_dataset(folder).index
+        splits = dict(zip(index["clip"].fillna(index["source"]), index["split"], strict=True))
+    found = label_files(predictions, False) if predictions else {}
+
+    def items() -> Iterator[Item]:
+        for name, file in files.items():
+            labels, video = read_labels(file, True), file.with_name("video.mp4")
+            predicted = case_of(name, labels, read_labels(found[name], False)).predicted if name in found else None
+            yield Item(name, labels, video if video.exists() else None, splits.get(name, "test"), is_truth, predicted)
+
+    claim_folder(out, MARKER)
+    write_json(out / MARKER, {"format": target_format})
+    notes = list(dict.fromkeys(WRITERS[target_format](items(), out, options)))
+    write_json(out / MARKER, {"format": target_format, "notes": notes})
+    return Exported(len(files), notes)

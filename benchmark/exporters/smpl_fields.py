@@ -1,0 +1,31 @@
+"""Shapes for formats whose readers will pose SMPL."""
+
+from pathlib import Path
+
+import numpy as np
+
+from dynacam.benchmark.points import body_family
+from dynacam.pipeline.body.model import OPEN_BODY, Body, affine, load_body
+from dynacam.pipeline.labels import Labels
+from dynacam.pipeline.skeleton import LIMBS, PELVIS
+
+ZERO_SHAPE = "shapes are zero, as the open body's do not carry over to SMPL; give --smpl to refit them"
+_PRIOR_M = 0.01
+
+
+def _measures(body: Body) -> np.ndarray:
+    """(M, 11): what two bodies can be compared by. That is their limbs about the hips, and above all their stature."""
+    return np.vstack(
+        [(body.keypoint_basis[LIMBS] - body.keypoint_basis[PELVIS]).reshape(-1, 11), 5 * body.stature_basis]
+    )
+
+
+def smpl_betas(labels: Labels, smpl: Path | None) -> np.ndarray | None:
+    """The labels' own if they are SMPL's, or else refitted. None if neither can be had."""
+    if body_family(labels) == "smpl":
+        return labels.betas
+    if smpl is None or body_family(labels) != OPEN_BODY or labels.betas is None:
+        return None
+    theirs = _measures(load_body(smpl))
+    slopes, wanted = theirs[:, 1:], affine(labels.betas) @ _measures(load_body()).T - theirs[:, 0]
+    return np.asarray(wanted @ slopes @ np.linalg.inv(slopes.T @ slopes + _PRIOR_M**2 * np.eye(10)))

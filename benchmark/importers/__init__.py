@@ -1,0 +1,1 @@
+"""Read other projects' truth and predictions into the label schema."""

@@ -1,0 +1,171 @@
+"""TRACE, GLAMR, BEV and BEV+DPVO: the methods of the TRACE paper, which all give image points."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+from scipy.optimize import linear_sum_assignment
+
+from dynacam.benchmark.importers import convert
+from dynacam.benchmark.importers.convert import Options
+from dynacam.benchmark.importers.fields import Fields
+from dynacam.benchmark.importers.released import ABSENT
+from dynacam.benchmark.points import person_box
+from dynacam.pipeline.errors import InputError
+from dynacam.pipeline.geometry import boxes, rotations
+from dynacam.pipeline.geometry.cameras import focal_from_fov, intrinsics
+from dynacam.pipeline.labels import Labels, groups
+from dynacam.pipeline.mot import MAX_FRAMES
+from dynacam.pipeline.odometry.from_people import cameras_from_people
+from dynacam.pipeline.skeleton import REGRESSED_HIPS, TRACE44, as_body25, reordered
+
+_GLAMR_SLOTS = {"hip": 1, "knee": 4, "ankle": 7, "shoulder": 20, "elbow": 22}
+"""Of the left one among its 26 points; the right one follows."""
+_BEV_FOV_DEG = 60.0
+
+
+def _linked(frame: np.ndarray, box: np.ndarray) -> np.ndarray:
+    """Identities for a file without any: each box continues the track that it overlaps most."""
+    person, last = np.zeros(len(frame), int), np.zeros((0, 4))
+    for rows in groups(frame).values():
+        overlap = np.nan_to_num(boxes.iou(box[rows, None], last))
+        i, j = linear_sum_assignment(overlap, maximize=True)
+        own = np.full(len(rows), -1)
+        own[i] = np.where(overlap[i, j] > 0.1, j, -1)
+        own[own < 0] = len(last) + np.arange((own < 0).sum())
+        last = np.concatenate([last, np.zeros((max(own.max() + 1 - len(last), 0), 4))])
+        person[rows], last[own] = own, box[rows]
+    return person
+
+
+def _seen(frame: np.ndarray, pixels: np.ndarray, person: np.ndarray | None, **arrays: np.ndarray | None) -> Labels:
+    """`pixels` begin with SMPL's joints, and go on in TRACE's order."""
+    box = person_box(pixels[:, :35])
+    if person is None or len(np.unique(np.column_stack([frame, person]), axis=0)) < len(frame):
+        person = _linked(frame, box)
+    keypoints = as_body25(pixels[:, :35], TRACE44[: min(pixels.shape[1], 35)])
+    return convert.bare(frame.max(initial=-1) + 1, frame, person, box_xyxy=box, keypoints_2d=keypoints, **arrays)
+
+
+def _pixels(field: Fields, *rows: str) -> np.ndarray:
+    pixels = field.array(*rows, "J", 2, gaps=True)
+    if pixels.shape[-2] < 24:
+        raise field.problem(f"has {pixels.shape[-2]} joints, not 24 or more")
+    return pixels
+
+
+def _slots(pixels: np.ndarray) -> np.ndarray:
+    return np.pad(pixels[:, :44], ((0, 0), (0, max(44 - pixels.shape[1], 0)), (0, 0)), constant_values=np.nan)
+
+
+def _with_joints(labels: Labels, joints: np.ndarray, R_world_camera: np.ndarray) -> Labels:
+    """From TRACE's first 35 joints in the camera's axes."""
+    joints = (joints - joints[:, 1:3].mean(1, keepdims=True)) @ R_world_camera.mT + labels["root_world"][:, None]
+    return labels.with_arrays(joints_world=joints[:, :24], keypoints_world=as_body25(joints[:, :35], TRACE44[:35]))
+
+
+def trace(file: Path, options: Options, truth: Labels | None) -> Labels:
+    data = Fields.of(file)["outputs"]
+    frame, pixels = data["reorganize_idx"].frames("N"), _pixels(data["pj2d_org"], "N")
+    thetas = data["smpl_thetas"].array("N", 24, 3) if "smpl_thetas" in data else None
+    labels = _seen(
+        frame,
+        pixels,
+        data["track_ids"].array("N").astype(int) if "track_ids" in data else None,
+        released_2d=_slots(pixels),
+        root_world=data["world_trans"].array("N", 3),
+        root_camera=data["cam_trans"].array("N", 3) if "cam_trans" in data else None,
+        pose=convert.full_pose(data["world_global_rots"].array("N", 3), None if thetas is None else thetas[:, 1:]),
+    )
+    if thetas is None or not len(labels):
+        return labels
+    R_camera_body = rotations.exp(thetas[:, 0])
+    T = cameras_from_people(labels, R_camera_body)
+    T[0] = np.eye(4)  # Its world is its first camera, whatever its two orientations say.
+    labels = labels.with_arrays(T_camera_world=T)
+    if "smpl_betas" in data:
+        labels = convert.with_body(labels, data["smpl_betas"].array("N", "B"), options.bodies.file())
+    if labels.joints_world is None and "j3d" in data:
+        R_world_camera = rotations.exp(labels["pose"][:, 0]) @ R_camera_body.mT
+        labels = _with_joints(labels, data["j3d"].array("N", 44, 3), R_world_camera)
+    return labels
+
+
+def glamr(file: Path, options: Options, truth: Labels | None) -> Labels:
+    """Its root is SMPL's joint 0, about 9 cm above the hips. That is corrected only with the user's SMPL."""
+    data, parts = Fields.of(file), []
+    names = [""] * 26
+    for part, slot in _GLAMR_SLOTS.items():
+        names[slot : slot + 2] = f"left_{part}", f"right_{part}"
+    for person in data["person_data"].names():
+        own = data["person_data"][person].alone()
+        root, index = own["root_trans_world"].array("T", 3), own["frame2ind"]
+        frame = Fields(index.names(), own.file, index.name).frames("N")
+        rows = np.array([int(index[key].whole(below=len(root))) for key in index.names()], int)
+        body = own["smpl_pose"].array("T", 23, 3) if "smpl_pose" in own else None
+        pose = convert.full_pose(own["smpl_orient_world"].array("T", 3), body)
+        betas = own["smpl_beta"].array("T", 10) if "smpl_beta" in own else np.full((len(root), 10), np.nan)
+        pixels = reordered(own["kp_2d_pred"].array("T", 26, 2, gaps=True), names, TRACE44)
+        identity = Fields(person, own.file, own.name).whole()
+        parts.append((frame, np.full(len(frame), identity), pixels[rows], root[rows], pose[rows], betas[rows]))
+    if not parts:
+        return convert.bare(0, np.zeros(0, int), np.zeros(0, int))
+    frame, person, pixels, root, pose, betas = map(np.concatenate, zip(*parts, strict=True))
+    # The released evaluator compares GLAMR's hips with the regressed ones, not with SMPL's.
+    slots = np.nan_to_num(pixels, nan=ABSENT)
+    slots[:, REGRESSED_HIPS], slots[:, 1:3] = pixels[:, 1:3], ABSENT
+    labels = _seen(frame, pixels, person, released_2d=slots, root_world=root, pose=pose)
+    if "cam_pose" in data:
+        T = data["cam_pose"].array("frames", 4, 4)
+        if len(T) < len(labels.time_s):
+            raise data["cam_pose"].problem(f"has {len(T)} frames, but people appear in {len(labels.time_s)}")
+        labels = labels.with_arrays(time_s=np.arange(len(T)) / 30, T_camera_world=T)
+    if np.isnan(betas).any() or np.isnan(pose).any():
+        return labels
+    if (smpl := options.bodies.file()) is not None:
+        labels = labels.with_arrays(root_world=convert.to_hips(root, "joint-0", pose[:, 0], betas, smpl))
+    return convert.with_body(labels, betas, smpl)
+
+
+def bev_dpvo(file: Path, options: Options, truth: Labels | None) -> Labels:
+    data, parts = Fields.of(file)["results"], []
+    rows = {frame: k + 1 for k, frame in enumerate(np.flatnonzero(data["frame2ind"].array("frames")).tolist())} | {0: 0}
+    for frame, row in sorted(rows.items()):
+        pixels, root, turn = (data[key][row].alone() for key in ("pj2d_org", "root_trans_world", "smpl_orient_world"))
+        people = ["P"] if np.ndim(pixels.value) == 3 else []
+        found = _pixels(pixels, *people)
+        found = found.reshape(-1, *found.shape[-2:])[:, :35]
+        parts.append((np.full(len(found), frame), found, root.array(len(found), 3), turn.array(len(found), 3)))
+    frames, points, roots, turns = map(np.concatenate, zip(*parts, strict=True))
+    return _seen(
+        frames, points, None, released_2d=_slots(points[:, :24]), root_world=roots, pose=convert.full_pose(turns, None)
+    )
+
+
+def bev(path: Path, options: Options, truth: Labels | None) -> Labels:
+    """The camera's frame is all the world it has. The last number in a frame's name is its index, from 0."""
+    if (video := path if path.is_file() else path / "video_results.npz").exists():
+        every = Fields.of(video)["results"]
+        results = {str(name): every[name].alone() for name in every.names()}
+    else:
+        results = {file.name: Fields.of(file)["results"] for file in convert.files_like(path, "*.npz")}
+    parts = []
+    for name, own in results.items():
+        if not (numbers := re.findall(r"\d+", Path(name).stem.partition("__")[0])) or int(numbers[-1]) >= MAX_FRAMES:
+            raise InputError(f"{path}: the frame {name} has no usable number in its name")
+        root = own["cam_trans"].array("N", 3)
+        person = own["track_ids"].array("N").astype(int) if "track_ids" in own else np.zeros(len(root), int) - 1
+        bodies = (
+            own["smpl_thetas"].array("N", 24, 3),
+            own["smpl_betas"].array("N", "B"),
+            own["joints"].array("N", 71, 3),
+        )
+        parts.append((np.full(len(root), int(numbers[-1])), person, _pixels(own["pj2d_org"], "N"), root, *bodies))
+    if not parts:
+        raise InputError(f"{path} holds no results of BEV")
+    frame, person, pixels, root, pose, betas, joints = map(np.concatenate, zip(*parts, strict=True))
+    labels = _seen(frame, pixels, None if (person < 0).any() else person, root_world=root, pose=pose)
+    labels = _with_joints(convert.with_body(labels, betas, None), joints, np.eye(3))
+    known = truth is not None and truth.image_size is not None
+    K = intrinsics(focal_from_fov(_BEV_FOV_DEG, max(truth.size)), truth.size) if truth is not None and known else None
+    return labels.with_arrays(**convert.still_camera(len(labels.time_s), K))

@@ -1,0 +1,101 @@
+"""Write another project's truth as a dataset like any other."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from dynacam.benchmark.importers import convert, flat_sets, joint_sets, released, smpl_sets
+from dynacam.benchmark.importers.convert import Options, Sequence, Sequences
+from dynacam.pipeline.dataset.index import write_index
+from dynacam.pipeline.dataset.store import Record, Row, Store
+from dynacam.pipeline.errors import InputError
+from dynacam.pipeline.files import checked_name, content_key
+from dynacam.pipeline.geometry import boxes
+from dynacam.pipeline.labels import Labels
+from dynacam.pipeline.video.decode import Video, decode, probe
+from dynacam.pipeline.video.encode import encoder
+
+READERS: dict[str, Callable[[Path, Options], Sequences]] = {
+    "dynacam": released.dynacam,
+    "3dpw": smpl_sets.three_dpw,
+    "dyna3dpw": smpl_sets.dyna3dpw,
+    "mupots": joint_sets.mupots,
+    "emdb": smpl_sets.emdb,
+    "emdb1": partial(smpl_sets.emdb, subset="emdb1"),
+    "emdb2": partial(smpl_sets.emdb, subset="emdb2"),
+    "posetrack": flat_sets.posetrack,
+    "pennaction": flat_sets.pennaction,
+    "h36m": joint_sets.human36m,
+    "3dhp": joint_sets.mpi_inf_3dhp,
+}
+MAX_REPROJECTION_ERROR = 0.08
+"""In person sizes. Taking SMPL's `transl` for the hips is off by more."""
+
+
+def _write_video(frames: list[Path] | Path, time_s: np.ndarray, path: Path) -> np.ndarray:
+    """Gives its size. Pictures of several sizes are padded at the right and bottom, so that pixels keep their place."""
+    videos = [Video(file) for file in frames] if isinstance(frames, list) else [Video(frames)]
+    width, height = ((np.max([probe(video).size for video in videos], 0) + 1) // 2 * 2).tolist()
+    pictures: Iterator[np.ndarray] = (frame.rgb for video in videos for frame in decode(video))
+    with encoder(path, (width, height), time_s) as write:
+        for k in range(len(time_s)):
+            if (image := next(pictures, None)) is None:
+                raise InputError(f"it has labels for {len(time_s)} frames, but only {k} pictures")
+            write(np.pad(image, ((0, height - image.shape[0]), (0, width - image.shape[1]), (0, 0))))
+    return np.array([width, height])
+
+
+def _completed(labels: Labels) -> Labels:
+    labels = convert.with_image_points(labels)
+    whole = labels["box_xyxy"]
+    box = whole if labels.image_size is None else boxes.clipped(whole, labels.size)
+    in_view = boxes.area(box) >= boxes.area(whole) / 2
+    return labels.with_arrays(box_xyxy=box, in_view=in_view, accepted=labels.usable & in_view)
+
+
+def _store(name: str, sequence: Sequence, source_format: str, store: Store) -> Record:
+    labels, files = sequence.labels, [store.clip_labels(name), store.source_labels(name)]
+    if sequence.frames is not None:
+        labels = labels.with_arrays(image_size=_write_video(sequence.frames, labels.time_s, store.clip_video(name)))
+    meta = {"kind": "other", **labels.meta, "source_id": name, "clip_id": name, "labels_from": source_format}
+    labels = _completed(labels.with_arrays(source_frame=np.arange(len(labels.time_s)), meta=meta))
+    seen = None if labels.keypoints_observed is None else labels.keypoints_observed[labels.usable, :, :2]
+    error, reason = convert.reprojection_error(labels.rows(labels.usable), seen), ""
+    if error > MAX_REPROJECTION_ERROR:
+        reason = f"its 3D labels project {error:.2f} person sizes from its 2D points; check units, axes and --root"
+    for file in files:
+        labels.save(file)
+    people = len(np.unique(labels.person_id[labels.usable]))
+    facts = name, labels.meta["kind"], None, None, len(labels.time_s), people
+    row = Row(name, name, sequence.split, "rejected" if reason else "ok", reason, *facts)
+    key, files = content_key(source_format, name), files + [store.clip_video(name)] * (sequence.frames is not None)
+    about = {"imported_from": source_format, "split": sequence.split, "has_frames": sequence.frames is not None}
+    return Record(name, key, [row], {store.name_of(file): key for file in files}, facts=about)
+
+
+def import_truth(source_format: str, path: Path, out: Path, options: Options) -> list[Record]:
+    """Adds to the dataset in `out`. A malformed clip is recorded as failed, unless no clip at all can be read."""
+    sequences, store, names = READERS[source_format](path, options), Store(out.absolute()), set()
+    records, failures = [], {}
+    with store.building():
+        for name, read in sequences:
+            earlier = store.record(checked_name(name))
+            if name in names or (earlier and earlier.outputs and "imported_from" not in earlier.facts):
+                raise InputError(f"{out} would hold two clips named {name}; import them into separate folders")
+            names.add(name)
+            try:
+                records.append(_store(name, read(), source_format, store))
+                store.commit(records[-1])
+            except InputError as error:
+                failures[name] = str(error)
+        if not records:
+            first = next((f"{name}: {cause}" for name, cause in failures.items()), None)
+            raise InputError(first or f"{path} holds no {source_format} annotations")
+        for name, cause in failures.items():
+            records.append(Record(name, "", [Row(name, name, None, "failed", cause)]))
+            if store.record(name) is None:
+                store.commit(records[-1])
+        write_index(store, store.description())
+    return records

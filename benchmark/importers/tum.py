@@ -1,0 +1,77 @@
+"""TUM text: `t x y z qx qy qz qw`, the pose of a camera or a person in the world."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+from scipy.interpolate import make_interp_spline
+from scipy.spatial.transform import Rotation, Slerp
+
+from dynacam.benchmark.importers import convert
+from dynacam.benchmark.importers.convert import Options
+from dynacam.pipeline.errors import InputError
+from dynacam.pipeline.geometry import rotations
+from dynacam.pipeline.labels import Labels
+from dynacam.pipeline.mot import MAX_FRAMES
+from dynacam.pipeline.number_text import read_numbers
+
+PERSON = re.compile(r"person[-_]?(\d+)", re.IGNORECASE)
+_COLUMNS = "t, x, y, z, qx, qy, qz, qw"
+
+
+def _table(path: Path) -> np.ndarray:
+    rows, previous = read_numbers(path, 8, _COLUMNS), -np.inf
+    for number, row in rows.items():
+        if len(row) > 8 or not np.isfinite(row).all() or abs(np.linalg.norm(row[4:]) - 1) > 0.05 or row[0] <= previous:
+            raise InputError(f"{path}, line {number}: expected {_COLUMNS}, with rising times and a unit quaternion")
+        previous = row[0]
+    if not rows:
+        raise InputError(f"{path} holds no poses")
+    return np.array(list(rows.values()))
+
+
+def _cameras(table: np.ndarray, time_s: np.ndarray) -> np.ndarray:
+    """T_camera_world at every frame: interpolated between the file's poses, and held beyond them."""
+    table = table if len(table) > 1 else np.vstack([table, table + np.eye(8)[0]])
+    at = np.clip(time_s, table[0, 0], table[-1, 0])
+    R = Slerp(table[:, 0], Rotation.from_quat(table[:, 4:]))(at).as_matrix()
+    return np.linalg.inv(rotations.rigid(R, make_interp_spline(table[:, 0], table[:, 1:4], k=1)(at)))
+
+
+def tum(path: Path, options: Options, truth: Labels | None) -> Labels:
+    """A file, or a clip's folder. `person_<id>` in a name makes it a person; any other file is the camera.
+
+    Times are seconds from the clip's start, or steps of `stride` frames. Without truth, each distinct time is a frame.
+    """
+    files = (
+        [path] if path.is_file() else [p for p in convert.files_like(path, "*") if p.suffix.lower() in (".txt", ".tum")]
+    )
+    tables = {int(m[1]) if (m := PERSON.search(file.stem)) else None: _table(file) for file in files}
+    if len(tables) < len(files):
+        raise InputError(f"{path} holds two files for one camera or person")
+    stamps = np.unique(np.concatenate([table[:, 0] for table in tables.values()]))
+    time_s = clock = stamps - stamps[0] if truth is None else truth.time_s - truth.time_s[0]
+    if options.stride is not None:
+        if stamps[-1] * options.stride >= MAX_FRAMES:
+            raise InputError(f"{path}: its first column does not count steps; import it as tum, without --stride")
+        time_s = np.arange(int(stamps[-1] * options.stride) + 1) / 30 if truth is None else time_s
+        clock = np.arange(len(time_s)) / options.stride
+    elif truth is None or stamps[0] > clock[-1]:
+        clock = clock + stamps[0]
+    slack = np.diff(clock).max(initial=0) * (options.stride or 1) + 1e-6
+    if stamps[-1] > clock[-1] + slack:
+        raise InputError(f"{path} runs on past the clip's end; if its first column counts steps, give --stride")
+
+    cameras, parts = _cameras(tables.pop(None), clock) if None in tables else None, []
+    for name, table in tables.items():
+        frame, rows = np.unique(np.searchsorted((clock[1:] + clock[:-1]) / 2, table[:, 0]), return_index=True)
+        parts.append((frame, np.full(len(rows), name), table[rows]))
+    if not parts:
+        return Labels(time_s, np.zeros(0, int), np.zeros(0, int), T_camera_world=cameras)
+    frame, person, table = map(np.concatenate, zip(*parts, strict=True))
+    pose = convert.full_pose(Rotation.from_quat(table[:, 4:]).as_rotvec(), None)
+    return Labels(time_s, frame, person, T_camera_world=cameras, root_world=table[:, 1:4], pose=pose)
+
+
+def dpvo(path: Path, options: Options, truth: Labels | None) -> Labels:
+    return tum(path, Options(stride=options.stride or 2), truth)

@@ -1,0 +1,156 @@
+"""Find truth and predictions on disk, and pair them clip by clip."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from dynacam.pipeline.dataset.store import DESCRIPTION, INDEX, Store
+from dynacam.pipeline.errors import InputError
+from dynacam.pipeline.labels import Labels
+from dynacam.pipeline.mot import read_mot
+
+PREDICTIONS = "predictions.json"
+"""Beside a method's clips: its name, what it was given, its times and its hardware."""
+DISTRACTOR = "distractor"
+_DISTRACTOR_CLASSES = [2, 7, 8, 12]
+_TEXT = (".txt", ".csv")
+_MOT_FPS = 30
+
+
+@dataclass(frozen=True)
+class Case:
+    id: str
+    truth: Labels
+    predicted: Labels
+    """On the truth's frames; without rows if the clip was missed."""
+    missed: bool = False
+
+
+def is_text(path: Path) -> bool:
+    return path.suffix.lower() != ".npz"
+
+
+def mot_labels(path: Path, as_truth: bool) -> Labels:
+    """In truth, a zero score or any class but pedestrian is not scored. MOT15's files have no classes."""
+    table = read_mot(path, may_be_empty=not as_truth)
+    time_s = np.arange(table.frame.max(initial=-1) + 1) / _MOT_FPS
+    labels = Labels(time_s, table.frame, table.identity, box_xyxy=table.box_xyxy, meta={"open_ended": True})
+    if not as_truth:
+        return labels
+    kind, *rest = table.extra.T if table.extra.size else [np.zeros(1)]
+    if not (np.isin(kind, range(1, 14)).all() and all(((c >= -1) & (c <= 1)).all() for c in rest)):
+        kind = np.ones(len(labels))
+    distracts = np.isin(kind, _DISTRACTOR_CLASSES + [6] * any("MOT20" in part for part in path.parts[-3:]))
+    accepted = (kind == 1) & (table.score != 0)
+    rejection = np.where(distracts, DISTRACTOR, np.where(accepted, "", "not_a_target"))
+    return labels.with_arrays(accepted=accepted, rejection=rejection)
+
+
+def read_labels(path: Path, as_truth: bool) -> Labels:
+    labels = mot_labels(path, as_truth) if is_text(path) else Labels.load(path)
+    pairs, counts = np.unique(np.column_stack([labels.frame, labels.person_id]), axis=0, return_counts=True)
+    if (counts > 1).any():
+        frame, person = pairs[counts.argmax()]
+        raise InputError(f"{path}: person {person} appears twice in frame {frame + is_text(path)}")
+    return labels
+
+
+def _dataset_files(root: Path, split: str | None, rejected_too: bool) -> dict[str, Path]:
+    import pyarrow.parquet as pq
+
+    store = Store(root)
+    store.description()
+    rows = [row for row in pq.ParquetFile(root / INDEX).read().to_pylist() if split in (None, row["split"])]
+    rows = [row for row in rows if row["status"] == "ok" or (rejected_too and row["status"] == "rejected")]
+    clips = {row["clip"]: store.clip_labels(row["clip"]) for row in rows if row["clip"]}
+    sources = {row["source"]: store.source_labels(row["source"]) for row in rows}
+    return clips or {name: path for name, path in sources.items() if path.exists()}
+
+
+def _name(path: Path) -> str:
+    if path.stem.lower() not in ("labels", "gt", "tracker"):
+        return path.stem
+    folder = path.absolute().parent
+    return (folder.parent if folder.name.lower() == "gt" else folder).name
+
+
+def label_files(path: Path, as_truth: bool, split: str | None = None, rejected_too: bool = False) -> dict[str, Path]:
+    """By clip. A folder is a dataset, or holds `<clip>/labels.npz`, `<clip>.npz`, `<clip>.txt` or MOT's `gt.txt`."""
+    if not path.exists():
+        raise InputError(f"{path} does not exist")
+    if (path / DESCRIPTION).exists() and (path / INDEX).exists():
+        return _dataset_files(path, split, rejected_too)
+    if split is not None:
+        raise InputError(f"{path} is not a dataset, so it has no splits")
+    if not path.is_dir():
+        return {_name(path): path}
+    every = [p for p in sorted(path.rglob("*")) if not any(part[0] == "." for part in p.relative_to(path).parts)]
+    arrays = [p for p in every if p.name == "labels.npz"] or [p for p in every if p.suffix.lower() == ".npz"]
+    texts = [p for p in every if p.suffix.lower() in _TEXT and p.stem.lower() != "det"]
+    files = arrays or [p for p in texts if (p.stem.lower() == "gt") == as_truth] or texts
+    found: dict[str, Path] = {}
+    for file in files:
+        if found.setdefault(_name(file), file) != file:
+            raise InputError(f"{found[_name(file)]} and {file} are both for the clip {_name(file)}")
+    return found
+
+
+def facts_of(predictions: Path) -> dict[str, Any]:
+    """The contents of predictions.json; a bare name where there is none."""
+    facts: Any = {}
+    if (file := predictions / PREDICTIONS).is_file():
+        try:
+            facts = dict(json.loads(file.read_text(encoding="utf-8-sig")))
+        except (ValueError, TypeError) as error:
+            raise InputError(f"{file} is not a JSON object: {error}") from error
+    return {"method": predictions.absolute().name if predictions.is_dir() else _name(predictions), **facts}
+
+
+def nobody(like: Labels) -> Labels:
+    return Labels(like.time_s, np.zeros(0, int), np.zeros(0, int), box_xyxy=np.zeros((0, 4)))
+
+
+def _on_frames(labels: Labels, time_s: np.ndarray, place: np.ndarray) -> Labels:
+    """The labels' frame k becomes frame `place[k]` of a clip with these times."""
+    cameras = {}
+    for name in ("K", "T_camera_world"):
+        if (value := getattr(labels, name)) is not None:
+            cameras[name] = np.full((len(time_s), *value.shape[1:]), np.nan)
+            cameras[name][place] = value
+    return labels.with_arrays(time_s=time_s, frame=place[labels.frame], source_frame=None, labelled=None, **cameras)
+
+
+def case_of(name: str, truth: Labels, predicted: Labels) -> Case:
+    count, place = len(truth.time_s), np.arange(len(predicted.time_s))
+    if len(place) > count and truth.meta.get("open_ended"):
+        truth = _on_frames(truth, place / _MOT_FPS, np.arange(count))
+    elif len(place) > count:
+        raise InputError(f"{name}: the prediction has {len(place)} frames, but the truth has {count}")
+    frames, true_frames = predicted.source_frame, truth.source_frame
+    if frames is not None and true_frames is not None and not np.array_equal(frames, place):
+        if not np.isin(frames, true_frames).all():
+            raise InputError(f"{name}: the prediction's source_frame shows that it is of other frames than the truth")
+        order = np.argsort(true_frames)
+        place = order[np.searchsorted(true_frames, frames, sorter=order)]
+    if predicted.image_size is not None and truth.image_size is not None and predicted.size != truth.size:
+        raise InputError(f"{name}: the prediction is of a {predicted.size} picture, but the truth of {truth.size}")
+    return Case(name, truth, _on_frames(predicted, truth.time_s, place))
+
+
+def cases(truths: dict[str, Path], predictions: Path) -> Iterator[Case]:
+    found = label_files(predictions, as_truth=False, rejected_too=True)
+    if len(truths) == 1 and not predictions.is_dir():
+        found = dict(zip(truths, found.values(), strict=True))
+    if not found.keys() & truths.keys() and not (predictions / PREDICTIONS).exists():
+        held = f"has {next(iter(found))}" if found else "holds no labels.npz or MOT text"
+        raise InputError(f"{predictions} {held}, but the truth's clips are named like {next(iter(truths))}")
+    for name, file in truths.items():
+        truth = read_labels(file, as_truth=True)
+        if name in found:
+            yield case_of(name, truth, read_labels(found[name], as_truth=False))
+        else:
+            yield Case(name, truth, nobody(truth), missed=True)

@@ -1,0 +1,1 @@
+"""Rank results, and show the ranking."""

@@ -1,0 +1,1 @@
+"""Methods that turn a video into bodies and world paths."""

@@ -1,0 +1,81 @@
+"""The boxes, joints and axes that scoring reads from labels, whichever keys they happen to have."""
+
+import numpy as np
+
+from dynacam.pipeline.geometry import boxes, rotations
+from dynacam.pipeline.labels import Labels
+from dynacam.pipeline.skeleton import BODY25, LIMBS, REGRESSED_HIPS, SMPL_JOINTS, TRACE44, as_body25, reordered
+
+ALL_JOINTS, LIMB_JOINTS = "24 joints", "12 limb joints"
+_BEYOND_JOINTS = np.array([0.06, 0.09, 0.06, 0.04])
+"""How far a body reaches beyond its keypoints on each side, as a share of their longer extent."""
+_STANDING_M = np.array([[-0.3, -0.8, 0], [0.3, 0.9, 0]])
+
+
+def tight_box(pixels: np.ndarray) -> np.ndarray:
+    """Around the known ones of each point set (N, P, 2)."""
+    return np.concatenate([np.fmin.reduce(pixels, 1), np.fmax.reduce(pixels, 1)], 1)
+
+
+def person_box(pixels: np.ndarray) -> np.ndarray:
+    box = tight_box(pixels)
+    return box + boxes.extent(box).max(1, keepdims=True) * _BEYOND_JOINTS * [-1, -1, 1, 1]
+
+
+def cameras_of(labels: Labels) -> np.ndarray:
+    return np.tile(np.eye(4), (len(labels.time_s), 1, 1)) if labels.T_camera_world is None else labels.T_camera_world
+
+
+def in_camera(labels: Labels, points_world: np.ndarray) -> np.ndarray:
+    """Each row's points (N, P, 3), where the file sees them."""
+    T = cameras_of(labels)[labels.frame]
+    points = rotations.transform(T, points_world)
+    if labels.root_camera is None:
+        return points
+    return points + labels.root_camera[:, None] - rotations.transform(T, labels["root_world"][:, None])
+
+
+def boxes_of(labels: Labels) -> np.ndarray | None:
+    """The file's own, or else around its image points, or else of a standing person at the projected root."""
+    if labels.box_xyxy is not None:
+        return labels.box_xyxy
+    if labels.keypoints_2d is not None:
+        return person_box(labels.keypoints_2d)
+    if labels.K is None or labels.root_world is None or labels.image_size is None:
+        return None
+    return boxes.around(in_camera(labels, labels.root_world[:, None]) + _STANDING_M, labels.camera.at(labels.frame))
+
+
+def body_family(labels: Labels) -> str:
+    """SMPL's three genders share joints and vertices."""
+    name = str(labels.meta.get("body_model", ""))
+    return "smpl" if name.partition("-")[0] == "smpl" else name
+
+
+def comparable_joints(truth: Labels, predicted: Labels) -> tuple[np.ndarray, np.ndarray, list[int], str] | None:
+    """True and predicted joints, where the hips are among them, and the set's name. Bodies share only their limbs."""
+    both = truth, predicted
+    if all(labels.joints_world is not None for labels in both):
+        names = {body_family(labels) for labels in both} - {""}
+        if len(names) < 2:
+            return truth["joints_world"], predicted["joints_world"], [1, 2], ALL_JOINTS
+    if any(labels.joints_world is None and labels.keypoints_world is None for labels in both):
+        return None
+    true, found = (
+        as_body25(labels["joints_world"], SMPL_JOINTS) if labels.keypoints_world is None else labels.keypoints_world
+        for labels in both
+    )
+    return true[:, LIMBS], found[:, LIMBS], [LIMBS.index(9), LIMBS.index(12)], LIMB_JOINTS
+
+
+def released_points(labels: Labels) -> np.ndarray:
+    """(N, 44, 2) in TRACE's order; NaN where unknown."""
+    if labels.released_2d is not None:
+        return labels.released_2d.astype(float)
+    pixels = np.full((len(labels), 44, 2), np.nan)
+    if labels.keypoints_2d is not None:
+        pixels = reordered(labels.keypoints_2d, BODY25, TRACE44)
+    if labels.joints_world is not None and labels.K is not None:
+        pixels[:, :24] = labels.camera.at(labels.frame).project(in_camera(labels, labels.joints_world))
+    pixels[:, REGRESSED_HIPS] = pixels[:, 1:3]
+    return pixels

@@ -1,0 +1,35 @@
+"""One method's predictions: `clips/<id>/labels.npz`, and predictions.json about the whole."""
+
+from pathlib import Path
+from typing import Any
+
+from dynacam.benchmark.inputs import PREDICTIONS, facts_of
+from dynacam.pipeline.dataset.store import Store
+from dynacam.pipeline.errors import InputError
+from dynacam.pipeline.files import FORMAT_VERSION, checked_name, claim_folder, write_json
+from dynacam.pipeline.labels import Labels
+
+
+class PredictionFolder:
+    """Nothing is written until the first clip is."""
+
+    def __init__(self, root: Path, facts: dict[str, Any]) -> None:
+        claim_folder(root, PREDICTIONS)
+        self.root, self._facts = root, {"format_version": FORMAT_VERSION, **facts}
+        earlier = facts_of(root) if (root / PREDICTIONS).exists() else self._facts
+        if changed := [name for name, value in self._facts.items() if earlier.get(name) != value]:
+            raise InputError(f"{root} holds predictions with another {changed[0]}; choose another --out")
+
+    def file(self, clip: str) -> Path:
+        return Store(self.root).clip_labels(checked_name(clip))
+
+    def begin(self) -> None:
+        if not (self.root / PREDICTIONS).exists():
+            self.close()
+
+    def save(self, clip: str, labels: Labels) -> None:
+        self.begin()
+        labels.with_arrays(meta=labels.meta | {"clip_id": clip}).save(self.file(clip))
+
+    def close(self, **facts: Any) -> None:
+        write_json(self.root / PREDICTIONS, self._facts | facts)

@@ -1,0 +1,1 @@
+"""Named, versioned rules for scoring."""

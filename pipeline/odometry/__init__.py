@@ -1,0 +1,1 @@
+"""A moving camera, estimated from what it sees."""

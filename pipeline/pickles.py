@@ -1,0 +1,198 @@
+"""Read arrays out of pickles, and the formats that hold pickles, without running anything that the file names."""
+
+import io
+import math
+import pickle
+import struct
+import zipfile
+import zlib
+from pathlib import Path
+from typing import IO, Any, ClassVar
+
+import numpy as np
+
+from dynacam.pipeline.errors import InputError
+
+MAX_BYTES = 8 << 30
+_MAX_DEPTH = 32
+
+
+class _Inert:
+    """Takes the place of an object: it keeps the pickled state and does nothing."""
+
+    def __init__(self, *arguments: Any) -> None:
+        self.arguments = arguments
+
+    def __setstate__(self, state: Any) -> None:
+        self.state = state
+
+    def value(self) -> Any:
+        """A chumpy array's."""
+        return self.state["x"]
+
+
+class _Dtype(_Inert):
+    """NumPy's own would accept a state that lets bytes pass for pointers."""
+
+    def value(self) -> np.dtype:
+        return np.dtype(self.arguments[0]).newbyteorder(self.state[1])
+
+
+class _Array(_Inert):
+    def value(self) -> np.ndarray:
+        *_, shape, dtype, by_columns, data = self.state
+        return _array(data, dtype, shape, "F" if by_columns else "C")
+
+
+class _Csc(_Inert):
+    layout = "csc_array"
+
+    def value(self) -> np.ndarray:
+        import scipy.sparse
+
+        parts = tuple(_plain(self.state[key]) for key in ("data", "indices", "indptr"))
+        matrix = getattr(scipy.sparse, self.layout)(parts, shape=self.state["_shape"])
+        matrix.check_format()
+        _check_size(8 * math.prod(matrix.shape))
+        return np.asarray(matrix.toarray())
+
+
+class _Csr(_Csc):
+    layout = "csr_array"
+
+
+class _Joblib(_Inert):
+    """joblib puts an array's bytes after this marker, outside the pickle."""
+
+
+def _check_size(size: int) -> None:
+    if size > MAX_BYTES:
+        raise ValueError(f"it holds more than {MAX_BYTES >> 30} GB")
+
+
+def _array(data: Any, dtype: _Dtype, shape: tuple[int, ...], order: Any = "C") -> np.ndarray:
+    if isinstance(data, list):
+        return np.fromiter(data, object).reshape(shape)
+    flat = np.frombuffer(data.encode("latin1") if isinstance(data, str) else data, dtype.value())
+    return flat.reshape(shape, order=order)
+
+
+def _torch_storage(data: bytes) -> Any:
+    import torch
+
+    return torch.load(io.BytesIO(data), "cpu", weights_only=True)
+
+
+def _torch_tensor(storage: Any, offset: int, shape: Any, strides: Any, *rest: Any) -> Any:
+    import torch
+
+    return torch.empty(0, dtype=storage.dtype).set_(storage.untyped()).as_strided(shape, strides, offset)
+
+
+_ALLOWED: dict[tuple[str, str], Any] = {
+    ("numpy", "ndarray"): _Array,
+    ("numpy", "_reconstruct"): _Array,
+    ("numpy", "dtype"): _Dtype,
+    ("numpy", "_frombuffer"): _array,
+    ("numpy", "scalar"): lambda dtype, data: _array(data, dtype, ()).item(),
+    ("torch", "_load_from_bytes"): _torch_storage,
+    ("torch", "_rebuild_tensor_v2"): _torch_tensor,
+    ("joblib", "NumpyArrayWrapper"): _Joblib,
+    ("collections", "OrderedDict"): dict,
+    ("collections", "defaultdict"): lambda *factory: {},
+    ("copyreg", "_reconstructor"): lambda kind, *rest: kind(),
+    ("_codecs", "encode"): lambda text, encoding: text.encode("latin1"),
+    ("builtins", "bytes"): lambda: b"",
+    **{("builtins", kind.__name__): kind for kind in (object, set, dict, list)},
+}
+
+
+class _Unpickler(pickle._Unpickler):
+    dispatch: ClassVar[Any] = dict(pickle._Unpickler.dispatch)
+    stack: list[Any]
+
+    def __init__(self, file: IO[bytes]) -> None:
+        super().__init__(file, encoding="latin1")
+        self._file = file
+
+    def find_class(self, module: str, name: str) -> Any:
+        package = {"__builtin__": "builtins", "copy_reg": "copyreg"}.get(module, module.partition(".")[0])
+        if package == "chumpy":
+            return _Inert
+        if module.startswith("scipy.sparse") and name[:4] in ("csc_", "csr_"):
+            return _Csc if name.startswith("csc") else _Csr
+        if (package, name) not in _ALLOWED:
+            raise pickle.UnpicklingError(f"it asks to run {module}.{name}, and only arrays are allowed")
+        return _ALLOWED[package, name]
+
+    def _build(self) -> None:
+        state, target = self.stack.pop(), self.stack[-1]
+        if not isinstance(target, _Inert):
+            raise pickle.UnpicklingError("it sets the state of something that is not an array")
+        target.state = state
+        if isinstance(target, _Joblib) and state["dtype"].value().hasobject:
+            self.stack[-1] = _Unpickler(self._file).load()
+        elif isinstance(target, _Joblib):
+            if state.get("numpy_array_alignment_bytes") is not None:
+                self._file.read(self._file.read(1)[0])
+            _check_size(size := math.prod(state["shape"]) * state["dtype"].value().itemsize)
+            self.stack[-1] = _array(self._file.read(size), state["dtype"], state["shape"], state["order"])
+
+    dispatch[pickle.BUILD[0]] = _build
+
+
+def _plain(value: Any, depth: int = 0, done: dict[int, Any] | None = None) -> Any:
+    """Only dictionaries, lists, arrays and scalars. What is shared is converted once."""
+    done = {} if done is None else done
+    if depth > _MAX_DEPTH:
+        raise ValueError(f"it is nested more than {_MAX_DEPTH} deep")
+    if id(value) in done:
+        return done[id(value)][1]
+    if isinstance(value, _Inert):
+        plain = _plain(value.value(), depth + 1, done)
+    elif isinstance(value, dict):
+        plain = {key: _plain(item, depth + 1, done) for key, item in value.items()}
+    elif isinstance(value, list | tuple):
+        plain = [_plain(item, depth + 1, done) for item in value]
+    elif isinstance(value, np.ndarray) and value.dtype.hasobject:
+        plain = _plain(value.tolist(), depth + 1, done)
+    else:
+        plain = value.detach().numpy() if hasattr(value, "detach") else value
+    done[id(value)] = value, plain
+    return plain
+
+
+def _npy(file: IO[bytes]) -> Any:
+    old = np.lib.format.read_magic(file) == (1, 0)
+    shape, _, dtype = (np.lib.format.read_array_header_1_0 if old else np.lib.format.read_array_header_2_0)(file)
+    _check_size(math.prod(shape) * dtype.itemsize)
+    if dtype.hasobject:
+        return _Unpickler(file).load()
+    file.seek(0)
+    return np.lib.format.read_array(file)
+
+
+def _stored(path: Path) -> Any:
+    suffix = path.suffix.lower()
+    if suffix in (".pt", ".pth"):
+        import torch
+
+        return torch.load(path, "cpu", weights_only=True)
+    if suffix == ".npz":
+        with zipfile.ZipFile(path) as archive:
+            _check_size(sum(member.file_size for member in archive.infolist()))
+            return {name.removesuffix(".npy"): _npy(io.BytesIO(archive.read(name))) for name in archive.namelist()}
+    with path.open("rb") as file:
+        return _npy(file) if suffix == ".npy" else _Unpickler(file).load()
+
+
+def load(path: Path) -> Any:
+    """A .npz, .npy, torch, joblib or pickle file. Tensors become arrays, and arrays of objects become lists."""
+    try:
+        return _plain(_stored(path))
+    except (
+        *(OSError, EOFError, ValueError, TypeError, LookupError, AttributeError, RuntimeError, MemoryError),
+        *(pickle.UnpicklingError, zipfile.BadZipFile, zlib.error, struct.error),
+    ) as error:
+        cause = str(error).splitlines()[0] if str(error) else "it ends too soon"
+        raise InputError(f"{path} cannot be read: {cause}") from error
