@@ -1,5 +1,6 @@
 """Prefect's settings, which it reads once, when it is imported."""
 
+import logging
 import os
 import tomllib
 from pathlib import Path
@@ -34,3 +35,10 @@ def configure_prefect() -> None:
             PREFECT_LOGGING_INTERNAL_LEVEL="CRITICAL",
             PREFECT_LOGGING_TO_API_ENABLED="false",
         )
+
+
+def quieten_prefect() -> None:
+    """Failures reach the user through our own messages; the server's pages still get every log."""
+    for handler in [*logging.getLogger().handlers, *logging.getLogger("prefect").handlers]:
+        if handler.name == "console":
+            handler.setLevel(logging.CRITICAL)

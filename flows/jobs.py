@@ -1,9 +1,8 @@
 """The Prefect flow: one task for each job, with retries."""
 
-import logging
 from collections.abc import Sequence
 
-from dynacam.flows.environment import configure_prefect
+from dynacam.flows.environment import configure_prefect, quieten_prefect
 
 configure_prefect()
 
@@ -52,9 +51,6 @@ def run_jobs(jobs: Sequence[Job], store: Store, workers: int, threads: int) -> N
                 if isinstance(error, BaseException) and not isinstance(error, SourceFailed):
                     store.commit_failure(job.id, job.origin, str(error))
 
-    # Failures reach the user through the index; the server's own pages still get every log.
-    for handler in [*logging.getLogger().handlers, *logging.getLogger("prefect").handlers]:
-        if handler.name == "console":
-            handler.setLevel(logging.CRITICAL)
+    quieten_prefect()
     with display, pool:
         build_dataset(str(store.root))

@@ -1,6 +1,5 @@
 """Bring a dataset up to date."""
 
-import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -40,10 +39,9 @@ def _update(
         write_index(store, description)
         if stale:
             from dynacam.flows.jobs import run_jobs
+            from dynacam.flows.workers import share_cores
 
-            cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-            workers = min(workers or min(cores, max(cores // 4, 2)), len(stale))
-            run_jobs(stale, store, workers, max(cores // workers, 1))
+            run_jobs(stale, store, *share_cores(workers, len(stale)))
         for record in store.records():
             if record.id not in names and (prune or not record.outputs):
                 store.drop(record)

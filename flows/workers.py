@@ -11,7 +11,7 @@ from queue import SimpleQueue
 from typing import Self
 
 from dynacam.flows.display import Display
-from dynacam.pipeline.build.job import Job, Workshop, run_job
+from dynacam.pipeline.build.job import Job, Workshop, available_cores, run_job
 from dynacam.pipeline.dataset.store import Store
 
 _REPORT_EVERY_S = 0.1
@@ -19,6 +19,13 @@ _REPORT_EVERY_S = 0.1
 
 class WorkerError(Exception):
     """A job raised an unexpected error, or its process died."""
+
+
+def share_cores(workers: int | None, jobs: int) -> tuple[int, int]:
+    """How many workers to start, and the threads of each."""
+    cores = available_cores()
+    workers = min(workers or min(cores, max(cores // 4, 2)), jobs)
+    return workers, max(cores // workers, 1)
 
 
 def _serve(pipe: Connection, store: Store, threads: int) -> None:

@@ -1,11 +1,18 @@
 import os
+import shutil
 from pathlib import Path
 
 import pytest
 
 from dynacam.pipeline import load_body
+from dynacam.pipeline.clips.labels import clip_labels
+from dynacam.pipeline.clips.render import render
+from dynacam.pipeline.dataset.index import write_index
+from dynacam.pipeline.dataset.store import Record, Row, Store
+from dynacam.pipeline.paths.planner import plan_paths
 from dynacam.pipeline.perception.catalog import choose
 from dynacam.pipeline.synth.footage import Take, film
+from dynacam.pipeline.video.decode import Reader, Video
 
 
 @pytest.fixture(scope="session")
@@ -32,3 +39,25 @@ def street(tmp_path_factory):
     """A short flat video of four people, and its exact labels."""
     video = tmp_path_factory.mktemp("footage") / "street.mp4"
     return video, film(Take("street", 1, seed=1, frames=36, fps=15), video)[0]
+
+
+@pytest.fixture(scope="session")
+def synthetic(street, tmp_path_factory):
+    """A dataset of that video, with one clip that follows someone."""
+    store = Store(tmp_path_factory.mktemp("synthetic"))
+    video, truth = street
+    store.kept_video("street").parent.mkdir()
+    shutil.copy(video, store.kept_video("street"))
+    truth.save(store.source_labels("street"))
+    path = next(plan_paths(truth, 36, [0], (640, 360), ["follow"]))
+    render(Reader(Video(video)).frames, truth.camera.at(0), truth.time_s, {store.clip_video("street-c000"): path})
+    clip_labels(truth, path, load_body()).save(store.clip_labels("street-c000"))
+    store.commit(Record("street", "key", [Row("street", "street", "test", "ok", "", "street-c000", path.kind)]))
+    write_index(store, {})
+    return store.root
+
+
+@pytest.fixture(autouse=True, scope="session")
+def own_frame_cache(tmp_path_factory):
+    """Training's decoded frames are of throwaway videos here, so they do not belong in the user's cache."""
+    os.environ["DYNACAM_FRAME_CACHE"] = str(tmp_path_factory.mktemp("frames"))

@@ -21,10 +21,10 @@ PETS_TEST = Shot(400, 795, None)
 """Frames 1 to 400 are for tuning."""
 
 
-def arguments(description: str | None, parts: Sequence[str]) -> argparse.Namespace:
+def arguments(description: str | None, parts: Sequence[str], work: str = "out/measure") -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--data", type=Path, default=os.environ.get("DYNACAM_DATA", "../shared/data"))
-    parser.add_argument("--work", type=Path, default="out/measure", help="rendered scenes and perception are kept here")
+    parser.add_argument("--work", type=Path, default=work, help="what is made on the way is kept here")
     parser.add_argument("--only", nargs="+", choices=parts, default=parts)
     args = parser.parse_args()
     if not (args.data / "pets09").is_dir():

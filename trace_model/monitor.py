@@ -1,0 +1,71 @@
+"""What a run shows of itself: a log, curves and sample pictures."""
+
+import json
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+
+from dynacam.pipeline.body.model import Body
+from dynacam.pipeline.files import atomic
+from dynacam.pipeline.viz.overlay import draw
+from dynacam.trace_model.data.sample import Sample
+from dynacam.trace_model.network.trace import Trace
+
+LOG_FILE = "log.jsonl"
+_COLUMNS = 5
+
+
+class Monitor:
+    def __init__(self, out: Path, done: int, total: int, say: Callable[[str], None]) -> None:
+        """Lines after step `done` are dropped: those steps were never saved, and will be taken again."""
+        self._out, self._total, self._say = out, total, say
+        log = out / LOG_FILE
+        whole_lines = log.read_text(encoding="utf-8").split("\n")[:-1] if log.exists() else []
+        self._lines = [line for line in map(json.loads, whole_lines) if line["step"] <= done]
+        with atomic(log) as scratch:
+            scratch.write_text("".join(json.dumps(line) + "\n" for line in self._lines), encoding="utf-8")
+
+    def _write(self, line: dict[str, Any]) -> None:
+        self._lines.append(line)
+        with (self._out / LOG_FILE).open("a", encoding="utf-8") as log:
+            log.write(json.dumps(line) + "\n")
+
+    def step(self, step: int, values: dict[str, float]) -> None:
+        self._write({"step": step, **{name: float(f"{value:.5g}") for name, value in values.items()}})
+        if step % (every := max(min(self._total // 10, 200), 1)) == 0:
+            recent = pd.DataFrame(self._lines[-every:]).mean()
+            pace_s = recent["loader_s"] + recent["network_s"]
+            self._say(f"step {step} of {self._total}: loss {recent['loss']:.1f}, {pace_s:.2f} s per step")
+
+    def check(self, step: int, network: Trace, batch: Sample, body: Body, scores: dict[str, float | None]) -> None:
+        if known := {name: value for name, value in scores.items() if value is not None}:
+            self._write({"step": step, **{f"val {name}": value for name, value in known.items()}})
+            self._say("validation: " + ", ".join(f"{name} {value:.3f}" for name, value in known.items()))
+        self._curves()
+        self._pictures(step, network, batch, body)
+
+    def _curves(self) -> None:
+        table = pd.DataFrame(self._lines).set_index("step")
+        rows = -(-len(table.columns) // _COLUMNS)
+        figure = Figure((3 * _COLUMNS, 2 * rows), layout="constrained")
+        for k, name in enumerate(table.columns):
+            values, axes = table[name].dropna(), figure.add_subplot(rows, _COLUMNS, k + 1, title=name)
+            axes.plot(values.rolling(len(values) // 50 + 1).mean(), marker="o" if len(values) < 20 else "")
+        with atomic(self._out / "curves.png") as scratch:
+            figure.savefig(scratch, dpi=70)
+
+    def _pictures(self, step: int, network: Trace, batch: Sample, body: Body) -> None:
+        from dynacam.trace_model.inference import run
+
+        strips = []
+        for images, time_s, K in list(zip(batch["images"], batch["time_s"], batch["K"], strict=True))[:4]:
+            frames = list(images.permute(0, 2, 3, 1).contiguous().cpu().numpy())
+            found = run(network, zip(time_s.tolist(), frames, strict=True), body, K[0].double().cpu().numpy())
+            strips.append(np.hstack([draw(image, found.frames(k, k + 1), body) for k, image in enumerate(frames[:5])]))
+        with atomic(self._out / "samples" / f"{step:07d}.jpg") as scratch:
+            cv2.imencode(".jpg", np.vstack(strips)[..., ::-1])[1].tofile(scratch)
