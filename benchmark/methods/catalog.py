@@ -1,0 +1,72 @@
+"""Methods by name: bundled, added by a package, or an outside command."""
+
+from collections.abc import Callable
+from functools import cache
+from importlib import import_module
+from importlib.metadata import entry_points
+from pathlib import Path
+from typing import Any
+
+from dynacam.benchmark.methods import outside, still
+from dynacam.benchmark.methods.interface import Method, Settings, Task
+from dynacam.pipeline.errors import InputError
+from dynacam.pipeline.files import sha256_of
+from dynacam.pipeline.labels import Labels
+from dynacam.pipeline.perception.catalog import choose
+
+ENTRY_POINT_GROUP = "dynacam.methods"
+VERSION = 1
+"""Raise it when a bundled method would give another result."""
+
+
+def _later(name: str) -> Callable[[Task], Labels]:
+    """Most of them load PyTorch."""
+    module, _, function = name.partition(".")
+    return lambda task: getattr(task.loaded(lambda: import_module(f"{__package__}.{module}")), function)(task)
+
+
+@cache
+def _perception(settings: Settings) -> Any:
+    return [VERSION, *(choose(role, settings.models, None, {}).name for role in ("detector", "pose"))]
+
+
+def _checkpoint(settings: Settings) -> Any:
+    from dynacam.trace_model.weights import checkpoint_file, load_network
+
+    load_network(settings.checkpoint)
+    return [VERSION, sha256_of(checkpoint_file(settings.checkpoint))]
+
+
+def _on_perception(name: str, function: str, note: str, **more: Any) -> Method:
+    return Method(name, _later(function), note, shares_labeller=True, version=_perception, **more)
+
+
+BUNDLED = (
+    _on_perception("dynacam", "own.run", "the camera from the background, then world refinement"),
+    Method("trace", _later("trace.run"), "re-implementation of TRACE", version=_checkpoint),
+    _on_perception("glamr-reimpl", "glamr.run", "re-implementation of GLAMR"),
+    _on_perception("bev-vo", "bev_vo.run", "re-implementation of BEV+DPVO: per-frame bodies and patch odometry"),
+    _on_perception("bytetrack", "plain.bytetrack", "the detector with ByteTrack; boxes only"),
+    Method("bev-bytetrack", _later("trace.bev_bytetrack"), "a BEV-style network with ByteTrack", version=_checkpoint),
+    _on_perception("t3dp-reimpl", "t3dp.run", "re-implementation of T3DP"),
+    Method("still", _later("plain.still"), still.NOTE, "control"),
+    _on_perception("camera-frame", "plain.camera_frame", "per-frame bodies; the camera is the world", role="control"),
+    _on_perception("true-camera", "plain.true_camera", "per-frame bodies under the true cameras", role="oracle"),
+)
+
+
+def default_names() -> list[str]:
+    return [*(method.name for method in BUNDLED), *sorted(entry_points(group=ENTRY_POINT_GROUP).names)]
+
+
+def method_named(name: str) -> Method:
+    if Path(name).suffix.lower() in (".yaml", ".yml"):
+        return outside.method_of(Path(name))
+    for method in BUNDLED:
+        if method.name == name:
+            return method
+    for point in entry_points(group=ENTRY_POINT_GROUP, name=name):
+        if not isinstance(added := point.load(), Method):
+            raise InputError(f"the entry point {point.value} is not a Method")
+        return added
+    raise InputError(f"there is no method {name}; choose from {', '.join(default_names())}, or give a manifest")

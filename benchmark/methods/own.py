@@ -1,0 +1,37 @@
+"""Our own entry: the camera from the background, then the labeller's world refinement under that camera."""
+
+import numpy as np
+import torch
+
+from dynacam.benchmark.methods import stages
+from dynacam.benchmark.methods.bev_vo import patch_odometry
+from dynacam.benchmark.methods.interface import Task
+from dynacam.pipeline.body.model import load_body
+from dynacam.pipeline.dataset.settings import Hints
+from dynacam.pipeline.fitting.source import Viewpoint, label_under
+from dynacam.pipeline.labels import Labels
+from dynacam.pipeline.odometry.fixed_centre import fixed_centre_views
+
+_DEPTH_S = 0.3
+"""Refinement has the least to go on at a track's ends, which a light trend through the depths steadies."""
+_GAIT_DOUBT = 0.6
+"""A fifth of the labeller's: Traj counts from the first frame, where gait says more of depth than size does."""
+_WORTH_A_BUNDLE, _PARALLAX_GAIN = 2.0, 0.5
+"""A fixed centre is doubted above this cost, and given up if travel brings the cost below this share of it."""
+
+
+def viewpoint(task: Task) -> Viewpoint:
+    views = fixed_centre_views(task.shared(stages.background_points), task.camera, len(task.time_s))
+    camera, R, centre = views.camera, views.R_camera_world, np.zeros((len(task.time_s), 3))
+    if views.cost > _WORTH_A_BUNDLE:
+        found, scale = task.shared(patch_odometry)
+        if found.cost < _PARALLAX_GAIN * views.cost:
+            camera, R, centre = task.camera, found.R_camera_world, scale * found.centre
+    return Viewpoint(camera, task.time_s, lambda camera: R, centre)
+
+
+def run(task: Task) -> Labels:
+    torch.set_num_threads(task.threads)
+    seen, family = task.shared(stages.observations), stages.pose_model(task).family
+    labels = label_under(seen, viewpoint(task), "given", Hints(), load_body(), family, gait_doubt=_GAIT_DOUBT)
+    return stages.steadied(labels, _DEPTH_S, 0.0, 0.0)

@@ -1,0 +1,102 @@
+"""The commands that train, run and rank methods."""
+
+import sys
+from argparse import Namespace
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from dynacam.benchmark.methods.interface import Settings
+from dynacam.cli.report import list_problems
+from dynacam.pipeline.errors import InputError
+
+
+def train(args: Namespace) -> int:
+    from dynacam.pipeline.dataset.manifest import SUFFIXES
+    from dynacam.trace_model.settings import PRESETS
+    from dynacam.trace_model.trainer import Training
+
+    if args.seed < 0:
+        raise InputError("--seed: expected 0 or more")
+    preset, off = PRESETS[args.preset], [part.replace("-", "_") for part in args.without]
+    design = preset.architecture.single_frame() if "temporal" in off else preset.architecture
+    stages = preset.stages
+    if "temporal" in off:
+        stages = tuple(stage for stage in stages if not stage.temporal) or stages
+    changes = {"architecture": design.model_copy(update=dict.fromkeys(off, False)), "stages": stages}
+    job = Training(
+        tuple(args.datasets),
+        preset.model_copy(update=changes | {"steps": args.steps or preset.steps}),
+        seed=args.seed,
+        fresh=not args.fixed_clips,
+        split=None if args.split == "all" else args.split,
+        shares=args.shares and tuple(args.shares),
+        smpl=args.smpl,
+        backbone=args.backbone,
+        flow=args.flow,
+        start_from=args.start_from,
+    )
+    say, whole = partial(print, flush=True), True
+    if any(path.suffix.lower() in SUFFIXES for path in args.datasets):
+        from dynacam.flows.experiment import experiment
+
+        whole = experiment(job, args.out, args.val, say)
+    else:
+        from dynacam.flows import training
+
+        training.train(job, args.out, args.val, say)
+    say(f"Run the model with: dynacam predict VIDEO --method trace --checkpoint {args.out} --out DIR")
+    return 0 if whole else 1
+
+
+def _settings(args: Namespace) -> Settings:
+    for path in filter(None, (args.checkpoint, args.smpl)):
+        if not path.exists():
+            raise InputError(f"{path} does not exist")
+    return Settings(
+        not args.no_intrinsics, args.first_boxes, None, args.online, args.models, args.checkpoint, args.smpl
+    )
+
+
+def predict(args: Namespace) -> int:
+    from dynacam.benchmark.methods.predict import predict_dataset, predict_video
+    from dynacam.pipeline.dataset.store import DESCRIPTION
+
+    settings, box = replace(_settings(args), subjects=args.subjects), args.box and np.array(args.box)
+    if not args.input.exists():
+        raise InputError(f"{args.input} does not exist")
+    if (args.input / DESCRIPTION).exists():
+        if args.box or args.fov_deg:
+            raise InputError("--box and --fov are for a video; a dataset has --first-boxes and its own intrinsics")
+        done = predict_dataset(args.input, args.method, args.out, settings, args.split, bool(args.overlay), _progress)
+    else:
+        done = predict_video(args.input, args.method, args.out, settings, args.fov_deg, box, args.overlay is not False)
+    list_problems([f"{clip}: {reason}" for clip, reason in done.items() if reason])
+    print(f"{sum(not reason for reason in done.values())} of {len(done)} clips in {args.out}")
+    return int(any(done.values()))
+
+
+def _progress(clip: str, done: int, total: int) -> None:
+    print(f"[{done + 1}/{total}] {clip}", file=sys.stderr, flush=True)
+
+
+def _entry(text: str) -> tuple[str | None, Path]:
+    name, named, path = text.partition("=")
+    return (name, Path(path)) if named and not Path(text).exists() else (None, Path(text))
+
+
+def leaderboard(args: Namespace) -> int:
+    from dynacam.benchmark.leaderboard.tables import as_markdown, heading, tables_of
+    from dynacam.benchmark.methods.catalog import default_names
+    from dynacam.flows.contest import contest
+
+    methods = args.methods if args.methods is not None else [] if args.predictions else default_names()
+    entries = [_entry(text) for text in args.predictions]
+    done = contest(args.dataset, args.out, methods, _settings(args), entries, args.protocol, args.split, args.workers)
+    for ranking in done.rankings:
+        print(f"## {heading(ranking)}\n\n{as_markdown(tables_of(ranking)[0])}")
+    list_problems(done.misses)
+    print(f"The whole leaderboard: {args.out / 'index.html'}")
+    return int(bool(done.misses))
