@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from dynacam.pipeline.dataset.store import DESCRIPTION, INDEX, Store
+from dynacam.pipeline.dataset.reader import open_dataset
+from dynacam.pipeline.dataset.store import DESCRIPTION, INDEX
 from dynacam.pipeline.errors import InputError
 from dynacam.pipeline.labels import Labels
 from dynacam.pipeline.mot import read_mot
@@ -60,14 +61,11 @@ def read_labels(path: Path, as_truth: bool) -> Labels:
 
 
 def _dataset_files(root: Path, split: str | None, rejected_too: bool) -> dict[str, Path]:
-    import pyarrow.parquet as pq
-
-    store = Store(root)
-    store.description()
-    rows = [row for row in pq.ParquetFile(root / INDEX).read().to_pylist() if split in (None, row["split"])]
-    rows = [row for row in rows if row["status"] == "ok" or (rejected_too and row["status"] == "rejected")]
-    clips = {row["clip"]: store.clip_labels(row["clip"]) for row in rows if row["clip"]}
-    sources = {row["source"]: store.source_labels(row["source"]) for row in rows}
+    dataset = open_dataset(root)
+    rows = [row for record in dataset.records() for row in record.rows if split in (None, row.split)]
+    rows = [row for row in rows if row.status == "ok" or (rejected_too and row.status == "rejected")]
+    clips = {row.clip: dataset.store.clip_labels(row.clip) for row in rows if row.clip}
+    sources = {row.source: dataset.store.source_labels(row.source) for row in rows}
     return clips or {name: path for name, path in sources.items() if path.exists()}
 
 

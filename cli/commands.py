@@ -46,7 +46,23 @@ def _manifest(args: Namespace) -> Manifest:
     return _checked(Manifest, values | _given(args, Settings))
 
 
+def _dry_run(manifest: Manifest, out: Path) -> int:
+    from dynacam.pipeline.build.job import available_cores
+    from dynacam.pipeline.report.forecast import forecast, wall_seconds
+
+    found = forecast(manifest, out)
+    stale = [each for each in found if each.reasons]
+    for each in stale:
+        print(f"{each.video}: {'; '.join(each.reasons)}")
+    minutes, size_mb = wall_seconds(found, available_cores()) / 60, sum(each.size_bytes for each in stale) / 1e6
+    cost = f": roughly {minutes:.1f} minutes on this machine's {available_cores()} cores, and {size_mb:.0f} MB"
+    print(f"{len(stale)} of {len(found)} videos would be built" + cost * bool(stale))
+    return 0
+
+
 def build(args: Namespace) -> int:
+    if args.dry_run:
+        return _dry_run(_manifest(args), args.out)
     return report(
         flows.build(_manifest(args), args.out, args.workers, args.prune, lambda line: print(line, flush=True)), args.out
     )

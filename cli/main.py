@@ -10,7 +10,7 @@ from typing import Any
 # Spelt out here so that --help stays quick; a test holds them to the code.
 TRUTH_FORMATS = "dynacam 3dpw dyna3dpw mupots emdb emdb1 emdb2 posetrack pennaction h36m 3dhp"
 PREDICTION_FORMATS = "trace glamr bev bev-dpvo dpvo tum wham gvhmr tram slahmr mot"
-EXPORT_FORMATS = "dynacam mot tum"
+EXPORT_FORMATS = "dynacam mot tum coco bvh gltf amass csv"
 PROTOCOLS = "dynacam dynacam-release motchallenge trace-mupots trace-dyna3dpw shot-cuts 3dpw emdb"
 METHODS = "dynacam trace glamr-reimpl bev-vo bytetrack bev-bytetrack t3dp-reimpl still camera-frame true-camera"
 _SPLITS = ["train", "val", "test"]
@@ -31,6 +31,34 @@ def _add_dataset_options(parser: argparse.ArgumentParser, clips: int) -> None:
     parser.add_argument(
         "--prune", action="store_true", help="remove videos of earlier builds that this one does not name"
     )
+
+
+def _add_keeping(commands: Any) -> None:
+    def add(name: str, purpose: str, first: str | None = "folder", metavar: str = "DIR") -> Any:
+        parser = commands.add_parser(name, help=purpose)
+        parser.set_defaults(run=f"keeping.{name}")
+        if first:
+            parser.add_argument(first, type=Path, metavar=metavar)
+        return parser
+
+    doctor = add("doctor", "say which models, body and device would be used", None)
+    doctor.add_argument("--models", choices=["auto", "paper", "portable"], default="auto")
+    preview = add("preview", "film a manifest's designed paths, before any labelling", "manifest", "MANIFEST")
+    status = add("status", "sum up a dataset, or explain one clip")
+    status.add_argument("name", nargs="?", metavar="CLIP", help="or a source or video")
+    review = add("review", "look at clips and correct them, on a local page")
+    review.add_argument("--port", type=int, default=0, metavar="N", help="default: any free one")
+    review.add_argument("--no-browser", action="store_true", help="only print the address")
+    add("validate", "check a dataset")
+    release = add("release", "write what may be published of a dataset: no pixels")
+    release.add_argument("--licence", metavar="TEXT", help="of the labels")
+    regenerate = add("regenerate", "make a release's clips from your copy of its footage", "release", "RELEASE")
+    regenerate.add_argument("footage", type=Path, nargs="+", metavar="FOOTAGE", help="files or folders")
+    regenerate.add_argument("--workers", type=_positive, metavar="N", help="videos to work on at once")
+    for parser in (preview, release, regenerate):
+        parser.add_argument("--out", type=Path, required=True, metavar="DIR")
+    for parser in (doctor, review):
+        parser.add_argument("--smpl", type=Path, metavar="FILE", help="your SMPL model")
 
 
 def _add_scoring_options(parser: argparse.ArgumentParser) -> None:
@@ -170,6 +198,8 @@ def _parser() -> argparse.ArgumentParser:
     build.add_argument("--pose", metavar="NAME | PATH", help="in place of the set's pose model")
     build.add_argument("--smpl", type=Path, metavar="FILE", help="your SMPL model, in place of the open body")
 
+    build.add_argument("--dry-run", action="store_true", help="say what would be built, and estimate time and disk")
+
     synth = commands.add_parser("synth", help="render synthetic scenes with exact labels")
     _add_dataset_options(synth, clips=2)
     synth.add_argument("--scenes", type=int, metavar="N", help="fixed-camera scenes (default 4)")
@@ -182,6 +212,7 @@ def _parser() -> argparse.ArgumentParser:
     synth.add_argument("--motions", type=Path, metavar="DIR", help="BVH or AMASS files (default: procedural)")
     synth.add_argument("--subjects", choices=["train", "val", "test"], help="a split of the motion folder's index.csv")
     synth.add_argument("--backdrops", type=Path, nargs="+", metavar="PATH", help="panoramas, or folders of them")
+    _add_keeping(commands)
     _add_scoring(commands)
     _add_methods(commands)
     return parser

@@ -21,6 +21,9 @@ def report(outcome: "Outcome", out: Path) -> int:
     """Print a summary, and give the exit status."""
     rows = [row for record in outcome.records for row in record.rows]
     list_problems([f"{row.clip or row.source}: {row.status}: {row.reason}" for row in rows if row.status != "ok"])
+    list_problems(
+        [f"review decision not applied: {line}" for r in outcome.records for line in r.facts.get("misfits", ())]
+    )
     clips = [row for row in rows if row.clip and row.status == "ok"]
     videos = sum(record.succeeded for record in outcome.records)
     frames = sum(row.frames or 0 for row in clips)

@@ -1,5 +1,5 @@
 """Prefect flows over the pipeline's plain functions. Prefect is imported only once there is work to do."""
 
-from dynacam.flows.update import Outcome, build, synth
+from dynacam.flows.update import Outcome, build, regenerate, synth
 
-__all__ = ["Outcome", "build", "synth"]
+__all__ = ["Outcome", "build", "regenerate", "synth"]

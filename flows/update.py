@@ -8,10 +8,11 @@ from typing import Any
 from dynacam.pipeline.build.job import Job
 from dynacam.pipeline.build.plan import described, plan_jobs
 from dynacam.pipeline.build.synthetic import SynthSettings, plan_takes, write_footage_manifest
-from dynacam.pipeline.dataset.index import write_index
+from dynacam.pipeline.dataset.index import write_index, write_overview
 from dynacam.pipeline.dataset.manifest import read_manifest
 from dynacam.pipeline.dataset.settings import Manifest
 from dynacam.pipeline.dataset.store import Record, Store
+from dynacam.pipeline.review.decisions import read_decisions
 
 Say = Callable[[str], None]
 
@@ -47,6 +48,7 @@ def _update(
                 store.drop(record)
     finally:
         write_index(store, description)
+    write_overview(store)
     records = store.records()
     return Outcome([r for r in records if r.id in names], len(stale), [r.id for r in records if r.id not in names])
 
@@ -60,6 +62,11 @@ def build(
     with store.building():
         labeller, jobs = plan_jobs(manifest, store)
         say(f"Models: {labeller}")
+        applied = {decision.source for job in jobs for decision in job.decisions}
+        for source in sorted(
+            {decision.source for decision in read_decisions(store.root / jobs[0].decisions_file)} - applied
+        ):
+            say(f"Review decisions on {source} are not applied: this build has no such source")
         return _update(
             store, jobs, {"settings": described(manifest.settings), "models": labeller.record()}, workers, prune
         )
@@ -73,3 +80,13 @@ def synth(settings: SynthSettings, out: Path | str, workers: int | None = None, 
         outcome = _update(store, jobs, {**store.description(), "synth": settings.described()}, workers, prune)
         write_footage_manifest(store)
         return outcome
+
+
+def regenerate(release: Path, footage: list[Path], out: Path | str, workers: int | None = None) -> Outcome:
+    """Make a release's clips from these files and folders of footage."""
+    from dynacam.pipeline.release.regenerate import plan_regeneration
+
+    store = Store(Path(out).absolute())
+    with store.building():
+        description, jobs = plan_regeneration(release, footage, store)
+        return _update(store, jobs, description, workers, prune=False)

@@ -1,5 +1,6 @@
 """Small videos and scenes with known answers."""
 
+import json
 import struct
 import subprocess
 import sys
@@ -13,6 +14,7 @@ import numpy as np
 from dynacam.pipeline import load_body
 from dynacam.pipeline.perception.appearance import PARTS
 from dynacam.pipeline.perception.observations import Observations
+from dynacam.pipeline.skeleton import COCO17
 from dynacam.pipeline.synth.staging import Material, compose
 from dynacam.pipeline.synth.textures import noise
 from dynacam.pipeline.video.survey import Shot, Survey
@@ -107,3 +109,19 @@ def observe(truth, noise_px=1.0, seed=0):
         Survey(truth.camera.size, truth.K is None, "given", truth.time_s, np.tile(np.eye(3), (frames, 1, 1)), [shot]),
         shot,
     )
+
+
+def given_keypoints(truth, path):
+    """These people as COCO results, so that a build needs no model."""
+    rows = []
+    for frame, points, box in zip(truth.frame.tolist(), truth.keypoints_2d, truth.box_xyxy.tolist(), strict=True):
+        keypoints = [value for x, y in points[COCO17].tolist() for value in (x, y, 0.9)]
+        rows.append(
+            {
+                "image_id": frame,
+                "keypoints": keypoints,
+                "bbox": [*box[:2], box[2] - box[0], box[3] - box[1]],
+                "score": 1.0,
+            }
+        )
+    path.write_text(json.dumps(rows))

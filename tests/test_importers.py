@@ -18,11 +18,11 @@ from scoring import clip, scored, steady, write_model
 from dynacam.benchmark.bodies import Bodies
 from dynacam.benchmark.evaluate import evaluate
 from dynacam.benchmark.importers import predictions, truth
-from dynacam.benchmark.importers.convert import Options, in_first_camera, moved
+from dynacam.benchmark.importers.convert import Options, in_first_camera
 from dynacam.benchmark.points import in_camera, released_points
 from dynacam.cli import main
 from dynacam.pipeline import load_body, open_dataset, pickles
-from dynacam.pipeline.clips.labels import projected, with_skeletons
+from dynacam.pipeline.clips.labels import moved, projected, with_skeletons
 from dynacam.pipeline.errors import InputError
 from dynacam.pipeline.geometry import rotations
 from dynacam.pipeline.skeleton import LIMBS

@@ -12,10 +12,9 @@ from scoring import clip, joined, scored, steady, walkers
 
 from dynacam.benchmark import metrics
 from dynacam.benchmark.evaluate import evaluate
-from dynacam.benchmark.importers.convert import moved
 from dynacam.benchmark.methods.still import standing_still
 from dynacam.benchmark.protocols.ours import CAP_M
-from dynacam.pipeline.clips.labels import with_skeletons
+from dynacam.pipeline.clips.labels import moved, with_skeletons
 from dynacam.pipeline.geometry import rotations
 
 CONTRACT = (

@@ -7,12 +7,11 @@ import time
 
 import pytest
 import torch
-from helpers import BIN, dynacam
+from helpers import BIN, dynacam, given_keypoints
 from scoring import scored
 
 from dynacam.pipeline import open_dataset
 from dynacam.pipeline.errors import InputError
-from dynacam.pipeline.skeleton import COCO17
 from dynacam.trace_model import inference, weights
 from dynacam.trace_model.settings import PRESETS
 from dynacam.trace_model.trainer import Training, train
@@ -99,16 +98,8 @@ def test_two_processes_train_one_model_and_validate_it(synthetic, tmp_path):
 
 
 def test_one_flow_goes_from_a_manifest_to_scores(street, tmp_path):
-    """Its people are given, so that no model needs to run."""
     video, truth = street
-    rows = [
-        {"image_id": int(frame), "track_id": int(person)}
-        for frame, person in zip(truth.frame, truth.person_id, strict=True)
-    ]
-    for row, points, box in zip(rows, truth.keypoints_2d, truth.box_xyxy.tolist(), strict=True):
-        row["keypoints"] = [value for x, y in points[COCO17].tolist() for value in (x, y, 0.9)]
-        row |= {"bbox": [*box[:2], box[2] - box[0], box[3] - box[1]], "score": 1.0}
-    (tmp_path / "people.json").write_text(json.dumps(rows))
+    given_keypoints(truth, tmp_path / "people.json")
     sources = [
         {"path": str(video), "id": split, "split": split, "keypoints": "people.json"} for split in ("train", "test")
     ]

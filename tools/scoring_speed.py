@@ -28,7 +28,8 @@ SCENES, CLIPS_EACH, FRAMES = 25, 20, 96
 
 def write_data(work: Path) -> list[str]:
     """Each clip as our labels, as MOT text and as TUM text. Predictions are the truth with noise."""
-    rng, body, names = np.random.default_rng(0), load_body(), []
+    rng, body = np.random.default_rng(0), load_body()
+    names: list[str] = []
     for number in range(SCENES):
         scene = compose("street", number, np.arange(FRAMES) / 30, Material(), body, rng)
         source = scene.truth(body, np.ones((FRAMES, len(scene.actors))))
@@ -84,7 +85,13 @@ def main() -> None:
     print_machine()
     with tempfile.TemporaryDirectory() as folder:
         names, marks = write_data(work := Path(folder)), [time.perf_counter()]
-        command = [Path(sys.executable).with_name("dynacam"), "eval", work / "truth", work / "found", "--json"]
+        command: list[Path | str] = [
+            Path(sys.executable).with_name("dynacam"),
+            "eval",
+            work / "truth",
+            work / "found",
+            "--json",
+        ]
         ours = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
         marks.append(time.perf_counter())
         theirs = with_evo(work)

@@ -55,7 +55,7 @@ def variant_rows(network: Trace, clips: list[Clip], variants: dict[str, Options]
     """The network runs once; the variants differ only after it."""
     found: dict[str, list[Labels]] = {name: [] for name in variants}
     for clip in clips:
-        K = network.canvas.from_picture(clip.labels.size) @ clip.labels.K[0]
+        K = network.canvas.from_picture(clip.labels.size) @ clip.labels["K"][0]
         frames = zip(clip.labels.time_s, clip.frames(), strict=True)
         seen = list(inference.watch(network, frames, K, Options().memory.confidence))
         for name, options in variants.items():
@@ -66,7 +66,7 @@ def variant_rows(network: Trace, clips: list[Clip], variants: dict[str, Options]
 
 def mean_pose(clips: list[Clip]) -> list[Labels]:
     """The truth with the test set's own mean pose, which no constant pose can beat by much."""
-    poses = np.concatenate([clip.labels.pose[clip.labels.accepted] for clip in clips])
+    poses = np.concatenate([clip.labels["pose"][clip.labels.usable] for clip in clips])
     mean = rotations.log(rotations.nearest(rotations.exp(poses).mean(0)))
     stood = [standing_still(clip.labels) for clip in clips]
     return [

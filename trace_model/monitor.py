@@ -11,7 +11,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from dynacam.pipeline.body.model import Body
-from dynacam.pipeline.files import atomic
+from dynacam.pipeline.files import atomic, write_text
 from dynacam.pipeline.viz.overlay import draw
 from dynacam.trace_model.data.sample import Sample
 from dynacam.trace_model.network.trace import Trace
@@ -27,8 +27,7 @@ class Monitor:
         log = out / LOG_FILE
         whole_lines = log.read_text(encoding="utf-8").split("\n")[:-1] if log.exists() else []
         self._lines = [line for line in map(json.loads, whole_lines) if line["step"] <= done]
-        with atomic(log) as scratch:
-            scratch.write_text("".join(json.dumps(line) + "\n" for line in self._lines), encoding="utf-8")
+        write_text(log, "".join(json.dumps(line) + "\n" for line in self._lines))
 
     def _write(self, line: dict[str, Any]) -> None:
         self._lines.append(line)

@@ -4,19 +4,24 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from dynacam.benchmark.exporters import released, text
+from dynacam.benchmark.exporters import flat, motion, released, text
 from dynacam.benchmark.exporters.item import Item, Options
 from dynacam.benchmark.inputs import case_of, label_files, read_labels
 from dynacam.pipeline.dataset.reader import open_dataset
 from dynacam.pipeline.dataset.store import DESCRIPTION
 from dynacam.pipeline.errors import InputError
-from dynacam.pipeline.files import claim_folder, write_json
+from dynacam.pipeline.files import checked_name, claim_folder, write_json
 
 MARKER = "export.json"
 WRITERS: dict[str, Callable[[Iterable[Item], Path, Options], Iterator[str]]] = {
     "dynacam": released.write,
     "mot": text.write_mot,
     "tum": text.write_tum,
+    "coco": flat.write_coco,
+    "bvh": motion.write_bvh,
+    "gltf": motion.write_gltf,
+    "amass": motion.write_amass,
+    "csv": flat.write_csv,
 }
 """Each yields notes on what it had to leave out or change."""
 
@@ -40,8 +45,8 @@ def export(
     if not files:
         raise InputError(f"{folder} has no clips to export")
     if is_truth := (folder / DESCRIPTION).exists():
-        index = open_dataset(folder).index
-        splits = dict(zip(index["clip"].fillna(index["source"]), index["split"], strict=True))
+        rows = [row for record in open_dataset(folder).records() for row in record.rows]
+        splits = {checked_name(row.clip or row.source): row.split or "test" for row in rows}
     found = label_files(predictions, False) if predictions else {}
 
     def items() -> Iterator[Item]:

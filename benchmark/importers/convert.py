@@ -12,7 +12,7 @@ from dynacam.benchmark.bodies import Bodies
 from dynacam.benchmark.points import in_camera, person_box
 from dynacam.pipeline.body import kinematics, smpl_file
 from dynacam.pipeline.body.model import load_body, shaped
-from dynacam.pipeline.clips.labels import moved_rows, with_skeletons
+from dynacam.pipeline.clips.labels import moved, with_skeletons
 from dynacam.pipeline.errors import InputError
 from dynacam.pipeline.geometry import boxes, rotations
 from dynacam.pipeline.labels import Labels
@@ -132,12 +132,6 @@ def reprojection_error(labels: Labels, pixels: np.ndarray | None) -> float:
     )
     shares = apart / np.maximum(boxes.extent(person_box(pixels)).max(1, keepdims=True), 1)
     return float(np.median(shares[np.isfinite(shares)])) if np.isfinite(shares).any() else np.nan
-
-
-def moved(labels: Labels, T_new_world: np.ndarray) -> Labels:
-    """The same scene in another world."""
-    cameras = None if labels.T_camera_world is None else labels.T_camera_world @ np.linalg.inv(T_new_world)
-    return moved_rows(labels, T_new_world).with_arrays(T_camera_world=cameras)
 
 
 def first_camera(labels: Labels) -> np.ndarray:

@@ -12,7 +12,7 @@ from dynacam.pipeline.errors import InputError
 from dynacam.pipeline.geometry import rotations
 from dynacam.pipeline.skeleton import BODY25, TRACE44
 from dynacam.pipeline.video.decode import Video, probe
-from dynacam.pipeline.video.files import frame_files
+from dynacam.pipeline.video.files import frame_files, listing
 
 KINDS = {"panorama": "rotating", "translation": "translating"}
 EXTRAS = "sequence_dict", "ID_num"
@@ -51,11 +51,13 @@ def _sequence(entry: Fields, folder: Path, prefix: str, split: str, options: Opt
     K, extrinsics = entry["camera_intrinsics"].array("T", 3, 3), entry["camera_extrinsics"].array("T", "rows", 4)
     if extrinsics.shape[1] not in (3, 4):
         raise entry["camera_extrinsics"].problem("should be 3×4 or 4×4 for each frame")
+    meta = {"kind": KINDS[prefix], "partly_labelled": True, "subjects": people.tolist()}
     if "seq_bboxes" in entry:
         # The pictures are windows already, while the intrinsics describe the frame that they were cut from.
         window = entry["seq_bboxes"].array("T", 2, 2)
         size = probe(Video(pictures[place[0]])).size if pictures else window[0, 1] - window[0, 0]
         if np.abs(window[0, 1] - window[0, 0] - size).max() <= 2:
+            meta |= {"given_principal_point": K[0, :2, 2].tolist()} if window[:, 0].any() else {}
             K[:, :2, 2] -= window[:, 0]
             seen = _seen(entry["kp2ds_crop"])[1] if "kp2ds_crop" in entry else seen
 
@@ -84,7 +86,7 @@ def _sequence(entry: Fields, folder: Path, prefix: str, split: str, options: Opt
         pose=pose,
         keypoints_observed=seen.reshape(-1, 25, 3),
         released_2d=slots.reshape(-1, 44, 2),
-        meta={"kind": KINDS[prefix], "partly_labelled": True, "subjects": people.tolist()},
+        meta=meta,
         **cameras,
     )
     labels.meta["T_released_world"] = np.linalg.inv(convert.first_camera(labels)).tolist()
@@ -98,7 +100,14 @@ def dynacam(path: Path, options: Options) -> Sequences:
             if file == path:
                 raise InputError(f"{path} should be named like panorama_test.npz or translation_train.npz")
             continue
-        annots = Fields.of(file)["annots"]
-        for name in (key for key in annots.names() if key not in EXTRAS):
-            folder = file.absolute().parents[1] / "video_frames" / file.stem / str(name)
-            yield str(name), partial(_sequence, annots[name].alone(), folder, prefix, split, options)
+        annots, frames = Fields.of(file)["annots"], file.absolute().parents[1] / "video_frames" / file.stem
+        names = [name for name in annots.names() if name not in EXTRAS]
+        for name in names:
+            yield str(name), partial(_sequence, annots[name].alone(), frames / str(name), prefix, split, options)
+        for folder in listing(frames) if frames.is_dir() else ():
+            if folder.is_dir() and folder.name not in names:
+                yield folder.name, partial(_unlabelled, file)
+
+
+def _unlabelled(file: Path) -> Sequence:
+    raise InputError(f"it has frames, but no labels in {file.name}")

@@ -8,7 +8,7 @@ import numpy as np
 
 from dynacam.benchmark.importers import convert, flat_sets, joint_sets, released, smpl_sets
 from dynacam.benchmark.importers.convert import Options, Sequence, Sequences
-from dynacam.pipeline.dataset.index import write_index
+from dynacam.pipeline.dataset.index import write_index, write_overview
 from dynacam.pipeline.dataset.store import Record, Row, Store
 from dynacam.pipeline.errors import InputError
 from dynacam.pipeline.files import checked_name, content_key
@@ -35,16 +35,17 @@ MAX_REPROJECTION_ERROR = 0.08
 
 
 def _write_video(frames: list[Path] | Path, time_s: np.ndarray, path: Path) -> np.ndarray:
-    """Gives its size. Pictures of several sizes are padded at the right and bottom, so that pixels keep their place."""
+    """Gives the least size, the greatest, and its own. Padding goes right and below, so pixels keep their place."""
     videos = [Video(file) for file in frames] if isinstance(frames, list) else [Video(frames)]
-    width, height = ((np.max([probe(video).size for video in videos], 0) + 1) // 2 * 2).tolist()
+    sizes = np.array([probe(video).size for video in videos])
+    width, height = ((sizes.max(0) + 1) // 2 * 2).tolist()
     pictures: Iterator[np.ndarray] = (frame.rgb for video in videos for frame in decode(video))
     with encoder(path, (width, height), time_s) as write:
         for k in range(len(time_s)):
             if (image := next(pictures, None)) is None:
                 raise InputError(f"it has labels for {len(time_s)} frames, but only {k} pictures")
             write(np.pad(image, ((0, height - image.shape[0]), (0, width - image.shape[1]), (0, 0))))
-    return np.array([width, height])
+    return np.array([sizes.min(0), sizes.max(0), [width, height]])
 
 
 def _completed(labels: Labels) -> Labels:
@@ -58,7 +59,9 @@ def _completed(labels: Labels) -> Labels:
 def _store(name: str, sequence: Sequence, source_format: str, store: Store) -> Record:
     labels, files = sequence.labels, [store.clip_labels(name), store.source_labels(name)]
     if sequence.frames is not None:
-        labels = labels.with_arrays(image_size=_write_video(sequence.frames, labels.time_s, store.clip_video(name)))
+        least, most, size = _write_video(sequence.frames, labels.time_s, store.clip_video(name)).tolist()
+        varies = {"picture_sizes": [least, most]} if least != most else {}
+        labels = labels.with_arrays(image_size=np.array(size), meta=labels.meta | varies)
     meta = {"kind": "other", **labels.meta, "source_id": name, "clip_id": name, "labels_from": source_format}
     labels = _completed(labels.with_arrays(source_frame=np.arange(len(labels.time_s)), meta=meta))
     seen = None if labels.keypoints_observed is None else labels.keypoints_observed[labels.usable, :, :2]
@@ -71,6 +74,8 @@ def _store(name: str, sequence: Sequence, source_format: str, store: Store) -> R
     facts = name, labels.meta["kind"], None, None, len(labels.time_s), people
     row = Row(name, name, sequence.split, "rejected" if reason else "ok", reason, *facts)
     key, files = content_key(source_format, name), files + [store.clip_video(name)] * (sequence.frames is not None)
+    for file in files:
+        store.stamp(file, key)
     about = {"imported_from": source_format, "split": sequence.split, "has_frames": sequence.frames is not None}
     return Record(name, key, [row], {store.name_of(file): key for file in files}, facts=about)
 
@@ -98,4 +103,5 @@ def import_truth(source_format: str, path: Path, out: Path, options: Options) ->
             if store.record(name) is None:
                 store.commit(records[-1])
         write_index(store, store.description())
+        write_overview(store)
     return records

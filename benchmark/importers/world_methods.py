@@ -8,6 +8,7 @@ import numpy as np
 from dynacam.benchmark.importers import convert
 from dynacam.benchmark.importers.convert import Options
 from dynacam.benchmark.importers.fields import Fields
+from dynacam.pipeline.clips.labels import moved
 from dynacam.pipeline.errors import InputError
 from dynacam.pipeline.geometry import rotations
 from dynacam.pipeline.geometry.cameras import intrinsics
@@ -47,7 +48,7 @@ def wham(file: Path, options: Options, truth: Labels | None) -> Labels:
         latest = max((k for k in R_camera_world if k <= track.frame[0]), default=-1)
         R_world_own = R_camera_world.get(latest, np.eye(3)).T @ R_camera_own[0]
         R_camera_world = dict(zip(track.frame.tolist(), R_camera_own @ R_world_own.T, strict=True)) | R_camera_world
-        track = convert.moved(track, rotations.rigid(R_world_own))
+        track = moved(track, rotations.rigid(R_world_own))
         parts.append(
             (*(track[k] for k in ("frame", "person_id", "root_world", "root_camera", "pose")), R_camera_body, betas)
         )

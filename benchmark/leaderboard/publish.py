@@ -14,7 +14,7 @@ from dynacam.benchmark.evaluate import PLOTTED_CLIPS
 from dynacam.benchmark.leaderboard import tables
 from dynacam.benchmark.leaderboard.standings import Ranking, rankings
 from dynacam.benchmark.results import Result, mean_of
-from dynacam.pipeline.files import atomic
+from dynacam.pipeline.files import markdown_text, write_text
 from dynacam.pipeline.viz.palette import colour_of
 
 MARKER = "leaderboard.json"
@@ -46,9 +46,9 @@ def publish(results: list[Result], out: Path, title: str, about_labels: list[str
     sections = [(tables.heading(ranking), tables.tables_of(ranking)) for ranking in found] + [(QUOTED, quoted)]
     plots = [(result.method["method"], plot) for result in results if (plot := _plot(result))]
     page = Environment(loader=FileSystemLoader(tables.ASSETS), autoescape=True).get_template("leaderboard.html")
-    markdown = [f"# {tables.markdown_text(title)}\n", *(f"{tables.markdown_text(line)}\n" for line in about_labels)]
+    markdown = [f"# {markdown_text(title)}\n", *(f"{markdown_text(line)}\n" for line in about_labels)]
     for heading, own in sections:
-        markdown += [f"## {tables.markdown_text(heading)}\n", *map(tables.as_markdown, own)]
+        markdown += [f"## {markdown_text(heading)}\n", *map(tables.as_markdown, own)]
     latex = [tables.as_latex(own[0], heading) for heading, own in sections[:-1]]
     whole = {
         "title": title,
@@ -66,6 +66,5 @@ def publish(results: list[Result], out: Path, title: str, about_labels: list[str
         ),
     }
     for name, text in texts.items():
-        with atomic(out / name) as scratch:
-            scratch.write_text(text, encoding="utf-8")
+        write_text(out / name, text)
     return found

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from dynacam.benchmark.leaderboard.standings import Interval, Ranking
 from dynacam.benchmark.results import METRICS, shown
+from dynacam.pipeline.files import markdown_text
 
 ASSETS = Path(__file__).parents[1] / "assets"
 _HEADLINE = "traj_m", "velocity_m_per_frame", "pa_mpjpe_mm", "mota", "idf1", "hota", "id_switches"
@@ -96,10 +97,6 @@ def tables_of(ranking: Ranking) -> list[Table]:
         ),
     ]
     return [table for table in tables if table.rows]
-
-
-def markdown_text(text: str) -> str:
-    return re.sub(r"[\\`*_\[\]<>|&~#$]", r"\\\g<0>", " ".join(text.split()))
 
 
 def as_markdown(table: Table) -> str:

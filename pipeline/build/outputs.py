@@ -70,13 +70,18 @@ class Outputs:
             render(frames, camera, source.time_s, stale, lambda file: self._store.stamp(file, keys[file.parent.name]))
         return keys
 
-    def add_clip(self, source: str, clip: str, key: str, make: Callable[[], Labels]) -> None:
+    def add_clip(
+        self, source: str, clip: str, key: str, make: Callable[[], Labels], verdict: str | None = None
+    ) -> None:
+        """A review's verdict outranks the filter's."""
+
         def named() -> Labels:
             labels = make()
             return labels.with_arrays(meta={**labels.meta, "source_id": source, "clip_id": clip})
 
         labels = self.labels(self._store.clip_labels(clip), key, named)
         quality, reason = judge_clip(labels)
+        reason = {"accept": "", "reject": "rejected in review"}.get(verdict or "", reason)
         people = len(np.unique(labels.person_id[labels["accepted"]]))
         facts = clip, labels.meta["kind"], labels.meta["move"], round(quality, 4), len(labels.time_s), people
         self._rows.append(Row(source, self._video, self._split, "rejected" if reason else "ok", reason, *facts))

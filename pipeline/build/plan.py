@@ -1,6 +1,10 @@
 """From a manifest to jobs. Nothing heavy is imported here, so a build with nothing to do ends at once."""
 
+import re
+from collections import defaultdict
+from collections.abc import Container
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +14,7 @@ from dynacam.pipeline.dataset.settings import Manifest, Settings, Source
 from dynacam.pipeline.dataset.store import Record, Store
 from dynacam.pipeline.files import OPEN_BODY_FILE, content_key, sha256_of
 from dynacam.pipeline.perception.catalog import Model, choose
+from dynacam.pipeline.review.decisions import Decision, read_decisions
 
 VERSIONS = {"survey": 1, "perceive": 1, "fit": 1, "paths": 1, "render": 1, "film": 1}
 """Raise a stage's number when the same input would give another result."""
@@ -38,6 +43,8 @@ class VideoJob:
     labeller: Labeller
     hashes: dict[str, str]
     """Of the source's files, by field: path, detections, keypoints."""
+    decisions_file: Path
+    decisions: tuple[Decision, ...] = ()
 
     @property
     def origin(self) -> str:
@@ -53,7 +60,8 @@ class VideoJob:
 
     @property
     def key(self) -> str:
-        return content_key(VERSIONS, self.id, self.resolved, described(self.settings), self.labeller.record())
+        review = [str(self.decisions_file), [decision.model_dump() for decision in self.decisions]]
+        return content_key(VERSIONS, self.id, self.resolved, described(self.settings), self.labeller.record(), review)
 
     def run(self, workshop: Workshop) -> Record:
         from dynacam.pipeline.build.video import VideoBuild
@@ -82,12 +90,28 @@ def choose_labeller(settings: Settings, store: Store) -> Labeller:
     )
 
 
+def _decisions_file(manifest: Manifest, store: Store, video: str) -> Path:
+    """Absolute, or within the dataset. A video keeps its decisions even if it is now named in another way."""
+    usual, record = manifest.review or Path("review.yaml"), store.record(video)
+    earlier = Path(record.decisions_file) if record and record.decisions_file else usual
+    return earlier if not (store.root / usual).exists() and (store.root / earlier).exists() else usual
+
+
+def _by_video(decisions: list[Decision], videos: Container[str]) -> dict[str, list[Decision]]:
+    found = defaultdict(list)
+    for decision in decisions:
+        found[decision.source if decision.source in videos else re.sub(r"-s\d+$", "", decision.source)].append(decision)
+    return found
+
+
 def plan_jobs(manifest: Manifest, store: Store) -> tuple[Labeller, list[VideoJob]]:
     sources = name_sources(manifest.sources, {r.id: Path(r.origin) for r in store.records() if r.origin})
     settings, jobs = manifest.settings, []
     labeller = choose_labeller(settings, store)
+    read = cache(lambda file: _by_video(read_decisions(store.root / file), sources))
     for name, source in sources.items():
         files = {field: getattr(source, field) for field in ("path", "detections", "keypoints")}
         hashes = {field: store.hash_of(path) for field, path in files.items() if path is not None}
-        jobs.append(VideoJob(name, source, settings, labeller, hashes))
+        file = _decisions_file(manifest, store, name)
+        jobs.append(VideoJob(name, source, settings, labeller, hashes, file, tuple(read(file)[name])))
     return labeller, jobs

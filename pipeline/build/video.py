@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import cached_property, partial
 from itertools import islice
 from pathlib import Path
@@ -22,6 +23,7 @@ from dynacam.pipeline.paths.keyframes import designed_path, frames_of
 from dynacam.pipeline.paths.path import CameraPath
 from dynacam.pipeline.paths.planner import default_size, plan_paths
 from dynacam.pipeline.perception.observations import Observations
+from dynacam.pipeline.review.apply import Reviewed, review, with_rejections
 from dynacam.pipeline.video.decode import Reader, Video
 from dynacam.pipeline.video.frames import Frame
 from dynacam.pipeline.video.survey import Shot, Survey, survey
@@ -38,6 +40,8 @@ class VideoBuild:
         self._body = load_body(job.settings.smpl)
         self._outputs = Outputs(job.id, job.source.split or job.settings.splits.of(job.hashes["path"]), workshop)
         self._footage_key = content_key(VERSIONS["survey"], job.hashes["path"], job.source.fps, job.source.projection)
+        self._misfits: list[str] = []
+        self._applied: set[str] = set()
         # Each stage reads on from where it stopped, so that many shots still cost one pass.
         self._readers: dict[str, Reader] = defaultdict(partial(Reader, self._video, workshop.threads))
 
@@ -57,7 +61,13 @@ class VideoBuild:
             "projection_from": self._survey.projection_from,
             "shots": [[shot.start, shot.stop] for shot in shots],
         }
-        return self._outputs.record(self._job.key, self._job.origin, facts)
+        job = self._job
+        self._misfits += [f"{d}: that source has no labels now" for d in job.decisions if d.source not in self._applied]
+        record = self._outputs.record(
+            job.key, job.origin, facts | ({"misfits": self._misfits} if self._misfits else {})
+        )
+        decisions = [decision.model_dump(mode="json") for decision in job.decisions]
+        return replace(record, decisions_file=str(job.decisions_file), decisions=decisions)
 
     def _cached(self, kind: type[Cached], stage: str, key: str, make: Callable[[], Cached]) -> Cached:
         path = self._store.cache / stage / f"{key}.npz"
@@ -89,11 +99,15 @@ class VideoBuild:
         models = [labeller.detector.sha256, labeller.pose.sha256]
         seen_key = content_key(VERSIONS["perceive"], self._footage_key, shot.start, shot.stop, job.hashes, models)
         labels_key = content_key(VERSIONS["fit"], seen_key, name, self._source.hints.model_dump(), labeller.body)
-        labels = self._outputs.labels(
-            self._store.source_labels(name), labels_key, lambda: self._label(name, shot, seen_key)
-        )
+        unreviewed, reviewed, labels_key = self._reviewed(name, labels_key, partial(self._label, name, shot, seen_key))
+        labels = reviewed.labels
 
-        paths = self._paths(name, shot, labels)
+        # Paths are planned before the review, so that a decision moves no camera.
+        paths = {clip: reviewed.shortened(path) for clip, path in self._paths(name, shot, unreviewed).items()}
+        verdicts = {clip: reviewed.verdict(clip, labels["source_frame"][p.start : p.stop]) for clip, p in paths.items()}
+        self._misfits += [
+            f"{d}: the clip is not the same" for clip, d in reviewed.verdicts.items() if not verdicts.get(clip)
+        ]
         videos = self._outputs.render(self._readers["render"], self._footage_key, labels, paths)
         recipe = [job.settings.fitter] if job.settings.recipe == "paper" else []
         for clip, path in paths.items():
@@ -107,9 +121,30 @@ class VideoBuild:
                     make,
                 )
             with self._workshop.timing("clip labels"):
-                self._outputs.add_clip(name, clip, key, make)
+                self._outputs.add_clip(name, clip, key, make, verdicts[clip])
         if not paths:
             self._outputs.add_source(name, "ok", "no clips were asked for")
+
+    def _reviewed(self, name: str, key: str, label: Callable[[], Labels]) -> tuple[Labels, Reviewed, str]:
+        """The source's labels before and after its decisions, and the key of the latter."""
+        store, decisions = self._store, [decision for decision in self._job.decisions if decision.source == name]
+        published, kept = store.source_labels(name), store.unreviewed_labels(name)
+
+        def unreviewed() -> Labels:
+            return next((Labels.load(file) for file in (kept, published) if store.is_fresh(file, key)), None) or label()
+
+        if not decisions:
+            labels = self._outputs.labels(published, key, unreviewed)
+            kept.unlink(missing_ok=True)
+            return labels, Reviewed(labels), key
+        if not store.is_fresh(kept, key):
+            unreviewed().save(kept)
+            store.stamp(kept, key)
+        reviewed = review(labels := Labels.load(kept), decisions, self._job.hashes["path"])
+        self._misfits += reviewed.misfits
+        self._applied.add(name)
+        key = content_key(key, [decision.model_dump() for decision in decisions])
+        return labels, replace(reviewed, labels=self._outputs.labels(published, key, lambda: reviewed.labels)), key
 
     def _label(self, name: str, shot: Shot, seen_key: str) -> Labels:
         seen = self._cached(Observations, "perceive", seen_key, lambda: self._perceive_shot(shot))
@@ -171,7 +206,7 @@ class VideoBuild:
         make = partial(perceive, frames, time_s, camera, labeller.detector, labeller.pose, workshop.threads)
         seen = self._cached(Observations, "perceive-clip", seen_key, make)
         with workshop.timing("fit-clip"):
-            return label_clip(
+            labels = label_clip(
                 seen,
                 frame_of_reference,
                 self._job.settings.fitter,
@@ -180,6 +215,7 @@ class VideoBuild:
                 labeller.pose.family,
                 workshop.progress,
             )
+        return with_rejections(labels, frame_of_reference)
 
     def _paths(self, name: str, shot: Shot, labels: Labels) -> dict[str, CameraPath]:
         source, settings, camera = self._source, self._job.settings, labels.camera.at(0)

@@ -4,7 +4,7 @@ import numpy as np
 
 from dynacam.pipeline.body.model import Body
 from dynacam.pipeline.geometry import boxes, rotations
-from dynacam.pipeline.geometry.cameras import Camera
+from dynacam.pipeline.geometry.cameras import Camera, Pinhole
 from dynacam.pipeline.labels import Labels
 from dynacam.pipeline.paths.path import CameraPath
 
@@ -30,6 +30,12 @@ def moved_rows(labels: Labels, T_new_old: np.ndarray) -> Labels:
         changes["pose"], known = labels.pose.astype(float), np.isfinite(labels.pose[:, 0]).all(1)
         changes["pose"][known, 0] = rotations.log(T[known, :3, :3] @ rotations.exp(changes["pose"][known, 0]))
     return labels.with_arrays(**changes)
+
+
+def moved(labels: Labels, T_new_world: np.ndarray) -> Labels:
+    """The same scene in another world."""
+    cameras = None if labels.T_camera_world is None else labels.T_camera_world @ np.linalg.inv(T_new_world)
+    return moved_rows(labels, T_new_world).with_arrays(T_camera_world=cameras)
 
 
 def _body_boxes(labels: Labels, body: Body) -> np.ndarray:
@@ -73,6 +79,16 @@ def projected(
         rejection = np.where(labels.accepted & ~in_view, OUT_OF_VIEW, earlier)
         labels = labels.with_arrays(accepted=labels.accepted & in_view, rejection=rejection)
     return labels.rows(boxes.area(box) > 0) if drop_outside else labels
+
+
+def path_of(clip: Labels, source: Labels) -> CameraPath:
+    """The path that a clip was filmed on."""
+    start = int(np.searchsorted(source["source_frame"], clip["source_frame"][0]))
+    R_source_world = source["T_camera_world"][start : start + len(clip.time_s), :3, :3]
+    R_view_source, meta = clip["T_camera_world"][:, :3, :3] @ R_source_world.mT, clip.meta
+    return CameraPath(
+        start, Pinhole(clip["K"], clip.size), R_view_source, meta["kind"], meta["move"], tuple(meta["subjects"])
+    )
 
 
 def clip_labels(source: Labels, path: CameraPath, body: Body) -> Labels:

@@ -77,7 +77,9 @@ def _check_size(document: Any) -> None:
 
 
 def read_manifest(path: Path) -> Manifest:
-    return read_yaml(path, Manifest)
+    manifest = read_yaml(path, Manifest)
+    review = path.parent / manifest.review if manifest.review else path.with_suffix(".review.yaml")
+    return manifest.model_copy(update={"review": review.absolute()})
 
 
 def read_yaml(path: Path, model: type[Model]) -> Model:

@@ -1,7 +1,7 @@
 """Open a dataset and read its clips."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from dynacam.pipeline.dataset.store import DESCRIPTION, INDEX, Store
+from dynacam.pipeline.dataset.store import DESCRIPTION, INDEX, Record, Row, Store
 from dynacam.pipeline.errors import InputError
 from dynacam.pipeline.labels import Labels, groups
 from dynacam.pipeline.video.decode import Video, decode
@@ -46,7 +46,19 @@ class Dataset:
     @cached_property
     def index(self) -> pd.DataFrame:
         """A row per clip, and one for each source that gave none."""
-        return pd.read_parquet(self.root / INDEX).astype({"frames": "Int64", "people": "Int64"})
+        try:
+            return pd.read_parquet(self.root / INDEX).astype({"frames": "Int64", "people": "Int64"})
+        except (OSError, ValueError, KeyError) as error:
+            raise InputError(f"{self.root / INDEX} cannot be read: {error}") from error
+
+    def records(self) -> list[Record]:
+        """One for each video. A copy without its cache has only what the index says."""
+        by_video: dict[str, list[Row]] = {}
+        for row in self.index.astype(object).where(self.index.notna(), None).to_dict("records"):
+            by_video.setdefault(row["video"], []).append(Row(**row))
+        facts = self.description.get("videos", {})
+        found = (self.store.record(v) or Record(v, "copied", [], facts=facts.get(v, {})) for v in by_video)
+        return [replace(record, rows=by_video[record.id]) for record in found]
 
     def clip(self, clip_id: str) -> Clip:
         if not self.store.clip_labels(clip_id).exists():

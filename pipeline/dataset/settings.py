@@ -117,6 +117,8 @@ class Source(Hints):
     paths: list[DesignedPath] = []
     detections: ExistingPath | None = None
     keypoints: ExistingPath | None = None
+    licence: str | None = None
+    credit: str | None = None
 
     @model_validator(mode="before")
     @classmethod
@@ -172,6 +174,8 @@ class Settings(Strict):
 
 class Manifest(Settings):
     sources: Annotated[list[Source], Field(min_length=1)]
+    review: Path | None = None
+    """The file of decisions. By default it lies beside the manifest, or else in the dataset."""
 
     @property
     def settings(self) -> Settings:

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -51,6 +51,10 @@ class Record:
     """For dataset.json."""
     seconds: dict[str, float] = field(default_factory=dict)
     """Per stage, in the run that last did any work."""
+    decisions_file: str = ""
+    """Absolute, or within the dataset."""
+    decisions: list[dict[str, Any]] = field(default_factory=list)
+    """Those of the review, as that file had them."""
 
     @property
     def succeeded(self) -> bool:
@@ -80,6 +84,10 @@ class Store:
 
     def clip_video(self, clip: str) -> Path:
         return self.root / "clips" / clip / "video.mp4"
+
+    def unreviewed_labels(self, source: str) -> Path:
+        """Kept once a source has decisions, so that undoing one needs no new fit."""
+        return self.cache / "unreviewed" / f"{source}.npz"
 
     def kept_video(self, video: str) -> Path:
         """Footage that the dataset itself holds."""
@@ -123,7 +131,9 @@ class Store:
         if known and known["signature"] == signature:
             return str(known["sha256"])
         digest = content_key([sha256_of(file) for file in files]) if path.is_dir() else sha256_of(path)
-        write_json(memo, {"signature": signature, "sha256": digest})
+        # Commands that only read must work on a dataset that cannot be written to.
+        with suppress(OSError):
+            write_json(memo, {"signature": signature, "sha256": digest})
         return digest
 
     def name_of(self, path: Path) -> str:
@@ -135,6 +145,10 @@ class Store:
     def stamp(self, path: Path, key: str) -> None:
         """Note that `path`, as it is now, is the result of `key`."""
         write_json(self._stamp_file(path), {"key": key, "sha256": self.hash_of(path)})
+
+    def stamped_sha256(self, path: Path) -> str | None:
+        """Of the file as it was written."""
+        return (_read_json(self._stamp_file(path)) or {}).get("sha256")
 
     def is_fresh(self, path: Path, key: str) -> bool:
         return path.is_file() and _read_json(self._stamp_file(path)) == {"key": key, "sha256": self.hash_of(path)}
@@ -164,7 +178,8 @@ class Store:
     def commit_failure(self, video: str, origin: str, reason: str) -> None:
         """What an earlier build made of this video stays on disk."""
         old = self.record(video)
-        self.commit(Record(video, "", [Row(video, video, None, "failed", reason)], old.outputs if old else {}, origin))
+        failed = Record(video, "", [Row(video, video, None, "failed", reason)], origin=origin)
+        self.commit(replace(failed, outputs=old.outputs, decisions_file=old.decisions_file) if old else failed)
 
     def drop(self, record: Record) -> None:
         self._record_file(record.id).unlink()

@@ -17,13 +17,18 @@ _SMPL_PELVIS_M = np.array([0.0, -0.23, 0.03])
 _SMPL_HIPS_FROM_PELVIS_M = np.array([0.0, -0.09, -0.005])
 
 
+def smpl_hips(orientation: np.ndarray) -> np.ndarray:
+    """About where SMPL has the midpoint of its hips, when its `trans` is zero."""
+    return np.asarray(_SMPL_PELVIS_M + rotations.exp(orientation) @ _SMPL_HIPS_FROM_PELVIS_M)
+
+
 def read_amass(path: Path, body: Body) -> Motion:
     """AMASS is z-up, and its `trans` moves SMPL's origin rather than its hips."""
     try:
         with np.load(path) as arrays:
             rate = float(arrays["mocap_framerate" if "mocap_framerate" in arrays else "mocap_frame_rate"])
             pose = np.pad(arrays["poses"][:, :66].reshape(-1, 22, 3), ((0, 0), (0, 2), (0, 0)))
-            root = arrays["trans"] + _SMPL_PELVIS_M + rotations.exp(pose[:, 0]) @ _SMPL_HIPS_FROM_PELVIS_M
+            root = arrays["trans"] + smpl_hips(pose[:, 0])
     except (OSError, KeyError, ValueError, IndexError, zipfile.BadZipFile) as error:
         raise InputError(f"{path} cannot be read as an AMASS motion: {error}") from error
     return on_floor(Motion(path.stem, np.arange(len(pose)) / rate, pose, root).turned(_R_Y_UP_Z_UP), body)

@@ -71,6 +71,12 @@ def known_names(role: Role) -> list[str]:
     return [model.name for model in _KNOWN[role]]
 
 
+def candidates(role: Role, model_set: ModelSet) -> list[Model]:
+    """In the order in which they are tried."""
+    names = [names[role] for name, names in _SETS.items() if model_set in ("auto", name)]
+    return [_KNOWN[role][known_names(role).index(name)] for name in names]
+
+
 def _by_path(role: Role, path: Path) -> Model:
     if role == "pose" and (path / _TRANSFORMERS_FILES[-1]).is_file():
         return Model(

@@ -54,7 +54,7 @@ class ClipDataset(torch.utils.data.Dataset[Sample]):
         groups = [materials_of(open_dataset(root), split, fresh, self.canvas) for root in datasets]
         for root, group in zip(datasets, groups, strict=True):
             if not group:
-                where = f" in its {split} split" if split else ""
+                where = f" in its {split} split; --split all takes every split" if split else ""
                 raise InputError(f"{root} has no video with accepted people{where}")
         self.materials = [material for group in groups for material in group]
         odds = [np.sqrt([material.footage.count for material in group]) for group in groups]

@@ -1,0 +1,115 @@
+"""glTF, BVH and AMASS: people standing upright on the floor, in their accepted frames."""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from dynacam.benchmark.bodies import Bodies
+from dynacam.benchmark.exporters.item import Item, Options
+from dynacam.benchmark.exporters.smpl_fields import ZERO_SHAPE, smpl_betas
+from dynacam.benchmark.importers.convert import to_hips
+from dynacam.pipeline.body.model import Body, shaped
+from dynacam.pipeline.clips.labels import moved
+from dynacam.pipeline.files import atomic, write_text
+from dynacam.pipeline.geometry import rotations
+from dynacam.pipeline.labels import Labels
+from dynacam.pipeline.motion.library import smpl_hips
+from dynacam.pipeline.skeleton import SMPL_JOINTS, SMPL_PARENTS
+from dynacam.pipeline.viz.gltf import as_glb
+from dynacam.pipeline.viz.upright import R_Z_UP_Y_UP, tracks_of, upright
+
+
+def _has_bodies(labels: Labels) -> bool:
+    return all(value is not None for value in (labels.pose, labels.betas, labels.root_world)) and bool(
+        tracks_of(labels)
+    )
+
+
+def _body(item: Item, options: Options) -> Body | None:
+    return Bodies(options.smpl).of(item.labels, -1) if _has_bodies(item.labels) else None
+
+
+def _no_body(item: Item) -> str:
+    return f"{item.id} is left out: it has no bodies, or they need your SMPL model as --smpl"
+
+
+def _runs(labels: Labels) -> Iterator[tuple[str, Labels]]:
+    """These formats have no gaps, so each unbroken stretch of a person is a file, named by its first frame."""
+    for person, track in tracks_of(labels).items():
+        for rows in np.split(np.arange(len(track)), np.flatnonzero(np.diff(track.frame) > 1) + 1):
+            yield f"person_{person}_from_{track.frame[rows[0]]:06d}", track.rows(rows)
+
+
+def write_gltf(items: Iterable[Item], out: Path, options: Options) -> Iterator[str]:
+    for item in items:
+        if (body := _body(item, options)) is None:
+            yield _no_body(item)
+            continue
+        with atomic(out / f"{item.id}.glb") as scratch:
+            scratch.write_bytes(as_glb(item.labels, body))
+
+
+def _hierarchy(joint: int, rest: np.ndarray, order: list[int]) -> list[str]:
+    """`order` gets the joints as the file has them."""
+    order.append(joint)
+    offset = rest[joint] - rest[SMPL_PARENTS[joint]] if joint else np.zeros(3)
+    channels = ["Xposition", "Yposition", "Zposition"] * (joint == 0) + ["Zrotation", "Xrotation", "Yrotation"]
+    lines = ["OFFSET {:.6f} {:.6f} {:.6f}".format(*offset), f"CHANNELS {len(channels)} {' '.join(channels)}"]
+    children = [
+        line for child in range(1, 24) if SMPL_PARENTS[child] == joint for line in _hierarchy(child, rest, order)
+    ]
+    lines += children or ["End Site", "{", "\tOFFSET {:.6f} {:.6f} {:.6f}".format(*offset / 2), "}"]
+    return [f"{'JOINT' if joint else 'ROOT'} {SMPL_JOINTS[joint]}", "{", *(f"\t{line}" for line in lines), "}"]
+
+
+def write_bvh(items: Iterable[Item], out: Path, options: Options) -> Iterator[str]:
+    for item in items:
+        if (body := _body(item, options)) is None:
+            yield _no_body(item)
+            continue
+        for name, run in _runs(upright(item.labels)):
+            order: list[int] = []
+            betas = np.median(run["betas"], 0)
+            lines = ["HIERARCHY", *_hierarchy(0, shaped(body.joint_basis, betas), order)]
+            turns = Rotation.from_rotvec(run["pose"][:, order].reshape(-1, 3))
+            angles = np.unwrap(
+                turns.as_euler("ZXY", True, suppress_warnings=True).reshape(len(run), -1), axis=0, period=360
+            )
+            pelvis = body.joints(run["pose"], np.tile(betas, (len(run), 1)), run["root_world"])[:, 0]
+            lines += ["MOTION", f"Frames: {len(run)}", f"Frame Time: {run.step_s:.8f}"]
+            lines += [" ".join(f"{value:.6f}" for value in row) for row in np.hstack([pelvis, angles])]
+            write_text(out / item.id / f"{name}.bvh", "\n".join(lines) + "\n")
+
+
+def write_amass(items: Iterable[Item], out: Path, options: Options) -> Iterator[str]:
+    """z is up. `trans` puts SMPL's hips where the labels have them."""
+    for item in items:
+        if not _has_bodies(item.labels):
+            yield _no_body(item)
+            continue
+        for name, run in _runs(moved(upright(item.labels), rotations.rigid(R_Z_UP_Y_UP))):
+            if (shapes := smpl_betas(run, options.smpl)) is None:
+                yield ZERO_SHAPE
+            betas, orientation = np.zeros(10) if shapes is None else np.median(shapes, 0), run["pose"][:, 0]
+            if options.smpl is None:
+                yield "trans is corrected by the usual place of SMPL's hips, within about 2 cm; --smpl makes it exact"
+                hips = smpl_hips(orientation)
+            else:
+                hips = to_hips(0 * orientation, "transl", orientation, np.tile(betas, (len(run), 1)), options.smpl)
+            exact = {"root": run["root_world"], "own_betas": np.median(run["betas"], 0)}
+            exact |= {} if run.joints_world is None else {"joints": run.joints_world}
+            with atomic(out / item.id / f"{name}.npz") as scratch:
+                np.savez(
+                    scratch,
+                    allow_pickle=False,
+                    poses=np.pad(run["pose"][:, :22].reshape(-1, 66), ((0, 0), (0, 90))),
+                    trans=run["root_world"] - hips,
+                    betas=np.pad(betas, (0, 6)),
+                    dmpls=np.zeros((len(run), 8)),
+                    gender=run.meta.get("genders", {}).get(str(run.person_id[0]), "neutral"),
+                    mocap_framerate=1 / run.step_s,
+                    time_s=run.time_s[run.frame] - run.time_s[0],
+                    **exact,
+                )

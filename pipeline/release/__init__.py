@@ -1,0 +1,1 @@
+"""Publish a dataset without its pixels, and make those again."""

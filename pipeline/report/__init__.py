@@ -1,0 +1,1 @@
+"""What a dataset holds, and what a build would do."""
