@@ -15,7 +15,7 @@ from dynacam.pipeline.errors import InputError
 from dynacam.pipeline.geometry import rotations
 from dynacam.pipeline.labels import Labels, groups
 
-_CHUNK = 128
+_CHUNK, _LEAST_GROUP = 200, 16
 _SPELLINGS = {"neutral": {"neutral"}, "male": {"male", "m"}, "female": {"female", "f"}}
 
 
@@ -54,12 +54,14 @@ def surface(body: Body) -> slice:
 
 @cache
 def _open_skin() -> list[tuple[np.ndarray, np.ndarray]]:
-    """For the vertices that follow each joint most: the joints that move them, and how they depend on `_terms`."""
+    """For each group of vertices: the joints that move it, and how it depends on their `_terms`."""
     body = load_body()
     weights = body.skin_weights[surface(body)]
     basis = np.concatenate([body.template[..., None], body.shape_directions], -1)[surface(body)].reshape(-1, 33)
     basis, parts = np.column_stack([basis, np.ones(len(basis))]), []
-    for own in groups(weights.argmax(1)).values():
+    # Vertices with the same joints go together; where those are few, with the others that follow their main joint.
+    _, same, counts = np.unique(weights > 0, axis=0, return_inverse=True, return_counts=True)
+    for own in groups(np.where(counts[same] >= _LEAST_GROUP, 24 + same, weights.argmax(1))).values():
         joints = np.flatnonzero(weights[own].any(0))
         matrix = (weights[own][:, joints, None] * basis[own, None]).reshape(len(own), -1)
         parts.append((joints, matrix.astype(np.float32)))
@@ -68,26 +70,35 @@ def _open_skin() -> list[tuple[np.ndarray, np.ndarray]]:
 
 def _terms(R_parent_joint: np.ndarray, betas: np.ndarray) -> np.ndarray:
     """(24, 34, 3, N): a mesh without pose corrections is linear in these."""
-    rest = shaped(load_body().joint_basis, betas)
-    R, joints = kinematics.forward(R_parent_joint, rest)
+    rest = shaped(load_body().joint_basis, betas).astype(np.float32)
+    R, joints = kinematics.forward(R_parent_joint.astype(np.float32), rest)
     out = np.empty((24, 34, 3, len(R)), np.float32)
-    out[:, 33] = (joints - rotations.rotate(R, rest)).transpose(1, 2, 0)
-    turned, shape = (np.ascontiguousarray(a, np.float32) for a in (R.transpose(1, 3, 2, 0), affine(betas).T))
-    out[:, :33] = (turned[:, :, None] * shape[:, None]).reshape(24, 33, 3, -1)
+    turned, rest, shape = (
+        np.ascontiguousarray(a, np.float32) for a in (R.transpose(1, 3, 2, 0), rest.transpose(1, 2, 0), affine(betas).T)
+    )
+    out[:, 33] = joints.transpose(1, 2, 0) - (turned * rest[:, :, None]).sum(1)
+    for axis in range(3):
+        np.multiply(turned[:, axis, None], shape[:, None], out=out[:, 11 * axis : 11 * axis + 11])
     return out
+
+
+def _open_error(a: tuple[np.ndarray, np.ndarray], b: tuple[np.ndarray, np.ndarray]) -> np.ndarray:
+    """One product gives the difference, so neither mesh is made."""
+    terms, count = _terms(*a), len(a[0])
+    terms -= _terms(*b)
+    apart, start = np.empty((surface(load_body()).stop, 3 * count), np.float32), 0
+    for joints, matrix in _open_skin():
+        np.matmul(matrix, terms[joints].reshape(-1, 3 * count), out=apart[start : (start := start + len(matrix))])
+    apart = apart.reshape(-1, 3, count)
+    return np.asarray(np.sqrt(np.einsum("vcn,vcn->vn", apart, apart)).mean(0))
 
 
 def vertex_error(sides: list[tuple[Body, np.ndarray, np.ndarray]]) -> np.ndarray:
     """(N,): the mean distance between two meshes about their hips. A side is a body, rotations and shapes."""
-    errors = [np.zeros(0)]
-    for start in range(0, len(sides[0][1]), _CHUNK):
-        rows = slice(start, start + _CHUNK)
+    errors, count = [np.zeros(0)], len(sides[0][1])
+    for rows in np.array_split(np.arange(count), -(-count // _CHUNK)):
         if all(body.name == OPEN_BODY for body, _, _ in sides):
-            # One product gives the difference, so neither mesh is made.
-            a, b = (_terms(R[rows], betas[rows]) for _, R, betas in sides)
-            apart = ((matrix @ (a[joints] - b[joints]).reshape(matrix.shape[1], -1)) for joints, matrix in _open_skin())
-            squares = (np.einsum("vcn,vcn->vn", *[part.reshape(len(part), 3, -1)] * 2) for part in apart)
-            errors.append(sum(np.sqrt(part).sum(0) for part in squares) / surface(load_body()).stop)
+            errors.append(_open_error(*((R[rows], betas[rows]) for _, R, betas in sides)))
         else:
             a, b = (
                 body.vertices(rotations.log(R[rows]), betas[rows], 0 * betas[rows, :3], surface(body))

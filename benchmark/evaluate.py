@@ -1,18 +1,25 @@
 """Score predictions under a protocol."""
 
+import multiprocessing
+import sys
 from collections.abc import Iterable
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
+
+from threadpoolctl import threadpool_limits
 
 from dynacam.benchmark import tracking
 from dynacam.benchmark.bodies import Bodies
-from dynacam.benchmark.inputs import Case, cases, facts_of, is_text, label_files
+from dynacam.benchmark.inputs import Case, facts_of, is_text, label_files, paired_files, read_case
 from dynacam.benchmark.protocols.catalog import DEFAULT, DEFAULT_FOR_TEXT, Protocol, protocol_named
 from dynacam.benchmark.results import METRICS, ClipScore, Result, Scores, mean_of
 from dynacam.pipeline.errors import InputError
 from dynacam.pipeline.files import content_key, sha256_of
 
 PLOTTED_CLIPS = 4
+_CLIPS_PER_TASK = 8
 
 
 def _pooled(clips: list[ClipScore], protocol: Protocol) -> Scores:
@@ -23,25 +30,30 @@ def _pooled(clips: list[ClipScore], protocol: Protocol) -> Scores:
     return {name: None if name in protocol.withheld else scores.get(name) for name in METRICS}
 
 
-def score_cases(
-    every: Iterable[Case],
-    protocol: str = DEFAULT,
-    smpl: Path | None = None,
-    method: dict[str, Any] | None = None,
-    truth_key: str = "",
-) -> Result:
-    """For labels that are already in memory; `inputs.case_of` pairs them."""
-    rules, scored, given = protocol_named(protocol), [], set()
-    clips: list[dict[str, Any]] = []
-    for case in every:
-        meta = case.truth.meta
-        try:
-            scored.append(rules.score(case, Bodies(smpl)))
-        except InputError as error:
-            raise InputError(f"{case.id}: {error}") from error
-        given |= set() if case.missed or not len(case.predicted) else {case.predicted.root_world is not None}
-        facts = {"id": case.id, "source": meta.get("source_id", case.id), "kind": meta.get("kind", "other")}
-        clips.append(facts | {"move": meta.get("move"), "frames": len(case.truth.time_s), "missed": case.missed})
+class _Scored(NamedTuple):
+    facts: dict[str, Any]
+    score: ClipScore
+    has_paths: bool | None
+    """None if there is no row to tell by."""
+
+
+def _score(case: Case, protocol: str, smpl: Path | None) -> _Scored:
+    try:
+        score, meta = protocol_named(protocol).score(case, Bodies(smpl)), case.truth.meta
+    except InputError as error:
+        raise InputError(f"{case.id}: {error}") from error
+    facts = {"id": case.id, "source": meta.get("source_id", case.id), "kind": meta.get("kind", "other")}
+    facts |= {"move": meta.get("move"), "frames": len(case.truth.time_s), "missed": case.missed}
+    return _Scored(facts, score, case.predicted.root_world is not None if len(case.predicted) else None)
+
+
+def _score_files(protocol: str, smpl: Path | None, files: tuple[str, Path, Path | None]) -> _Scored:
+    return _score(read_case(*files), protocol, smpl)
+
+
+def _result(every: list[_Scored], protocol: str, method: dict[str, Any] | None, truth_key: str) -> Result:
+    rules, clips, scored = protocol_named(protocol), [own.facts for own in every], [own.score for own in every]
+    given = {own.has_paths for own in every} - {None}
     if given == {False}:
         # A tracker gives no paths at all, which is not the same as missing them.
         for clip in scored:
@@ -66,6 +78,17 @@ def score_cases(
     )
 
 
+def score_cases(
+    every: Iterable[Case],
+    protocol: str = DEFAULT,
+    smpl: Path | None = None,
+    method: dict[str, Any] | None = None,
+    truth_key: str = "",
+) -> Result:
+    """For labels that are already in memory; `inputs.case_of` pairs them."""
+    return _result([_score(case, protocol, smpl) for case in every], protocol, method, truth_key)
+
+
 def truth_files(truth: Path, protocol: str | None, split: str | None) -> tuple[dict[str, Path], str, str]:
     """The clips to score, the protocol to score them under, and a key of their contents."""
     files = label_files(truth, True, split, protocol is not None and protocol_named(protocol).scores_rejected_clips)
@@ -81,7 +104,20 @@ def evaluate(
     protocol: str | None = None,
     split: str | None = None,
     smpl: Path | None = None,
+    workers: int = 1,
 ) -> Result:
-    """Each is a folder, a labels.npz or a MOT text file. The protocol is ours, or MOTChallenge's for its text."""
+    """Each is a folder, a labels.npz or a MOT text file. The protocol is ours, or MOTChallenge's for its text.
+
+    Further `workers` are forked, on Linux only, so leave them out in a process that runs other threads.
+    """
     files, protocol, key = truth_files(Path(truth), protocol, split)
-    return score_cases(cases(files, Path(predictions)), protocol, smpl, facts_of(Path(predictions)), key)
+    pairs, work = paired_files(files, Path(predictions)), partial(_score_files, protocol, smpl)
+    workers = min(workers, len(pairs) // _CLIPS_PER_TASK) if sys.platform == "linux" else 1
+    # Its matrices are small, and further BLAS threads only wait for each other.
+    with threadpool_limits(1):
+        if workers > 1:
+            with ProcessPoolExecutor(workers, multiprocessing.get_context("fork")) as pool:
+                every = list(pool.map(work, pairs, chunksize=_CLIPS_PER_TASK))
+        else:
+            every = list(map(work, pairs))
+    return _result(every, protocol, facts_of(Path(predictions)), key)

@@ -1,14 +1,12 @@
 """Find truth and predictions on disk, and pair them clip by clip."""
 
 import json
-from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from dynacam.pipeline.dataset.reader import open_dataset
 from dynacam.pipeline.dataset.store import DESCRIPTION, INDEX
 from dynacam.pipeline.errors import InputError
 from dynacam.pipeline.labels import Labels
@@ -53,14 +51,16 @@ def mot_labels(path: Path, as_truth: bool) -> Labels:
 
 def read_labels(path: Path, as_truth: bool) -> Labels:
     labels = mot_labels(path, as_truth) if is_text(path) else Labels.load(path)
-    pairs, counts = np.unique(np.column_stack([labels.frame, labels.person_id]), axis=0, return_counts=True)
-    if (counts > 1).any():
-        frame, person = pairs[counts.argmax()]
-        raise InputError(f"{path}: person {person} appears twice in frame {frame + is_text(path)}")
+    order = np.lexsort((labels.person_id, labels.frame))
+    if len(twice := order[1:][(np.diff(labels.frame[order]) == 0) & (np.diff(labels.person_id[order]) == 0)]):
+        person, frame = labels.person_id[twice[0]], labels.frame[twice[0]] + is_text(path)
+        raise InputError(f"{path}: person {person} appears twice in frame {frame}")
     return labels
 
 
 def _dataset_files(root: Path, split: str | None, rejected_too: bool) -> dict[str, Path]:
+    from dynacam.pipeline.dataset.reader import open_dataset
+
     dataset = open_dataset(root)
     rows = [row for record in dataset.records() for row in record.rows if split in (None, row.split)]
     rows = [row for row in rows if row.status == "ok" or (rejected_too and row.status == "rejected")]
@@ -139,16 +139,18 @@ def case_of(name: str, truth: Labels, predicted: Labels) -> Case:
     return Case(name, truth, _on_frames(predicted, truth.time_s, place))
 
 
-def cases(truths: dict[str, Path], predictions: Path) -> Iterator[Case]:
+def paired_files(truths: dict[str, Path], predictions: Path) -> list[tuple[str, Path, Path | None]]:
     found = label_files(predictions, as_truth=False, rejected_too=True)
     if len(truths) == 1 and not predictions.is_dir():
         found = dict(zip(truths, found.values(), strict=True))
     if not found.keys() & truths.keys() and not (predictions / PREDICTIONS).exists():
         held = f"has {next(iter(found))}" if found else "holds no labels.npz or MOT text"
         raise InputError(f"{predictions} {held}, but the truth's clips are named like {next(iter(truths))}")
-    for name, file in truths.items():
-        truth = read_labels(file, as_truth=True)
-        if name in found:
-            yield case_of(name, truth, read_labels(found[name], as_truth=False))
-        else:
-            yield Case(name, truth, nobody(truth), missed=True)
+    return [(name, file, found.get(name)) for name, file in truths.items()]
+
+
+def read_case(name: str, truth_file: Path, predicted_file: Path | None) -> Case:
+    truth = read_labels(truth_file, as_truth=True)
+    if predicted_file is None:
+        return Case(name, truth, nobody(truth), missed=True)
+    return case_of(name, truth, read_labels(predicted_file, as_truth=False))

@@ -233,6 +233,14 @@ def test_shot_cuts_count_only_people_on_both_sides():
     assert [scores[key] for key in ("id_switches", "idf1", "mota")] == [1, pytest.approx(5 / 6), None]
 
 
+def test_workers_give_the_same_result(tmp_path):
+    for k in range(16):
+        walkers(10 + k).save(tmp_path / "truth" / f"{k}.npz")
+        walkers(10 + k, (0.01 * k, 0.03)).save(tmp_path / "found" / f"{k}.npz")
+    printed = json.loads(dynacam("eval", tmp_path / "truth", tmp_path / "found", "--json").stdout)
+    assert printed == evaluate(tmp_path / "truth", tmp_path / "found").as_json()
+
+
 def test_the_command_prints_one_object_and_loads_nothing_heavy(tmp_path):
     for folder, names in (("truth", "ab"), ("found", "a")):
         for name in names:

@@ -1,5 +1,6 @@
 """Regenerate the table of all methods in docs/methods.md, TRACE included. It takes under half an hour on two cores."""
 
+from itertools import starmap
 from pathlib import Path
 
 import numpy as np
@@ -7,7 +8,7 @@ import study_data
 from measuring import arguments, print_machine, print_table
 
 from dynacam.benchmark.evaluate import score_cases
-from dynacam.benchmark.inputs import Case, cases, label_files
+from dynacam.benchmark.inputs import Case, label_files, paired_files, read_case
 from dynacam.benchmark.leaderboard.standings import Ranking
 from dynacam.benchmark.methods.catalog import BUNDLED
 from dynacam.benchmark.methods.interface import Settings
@@ -35,7 +36,8 @@ def table(columns: dict[str, Ranking], names: list[str], metrics: list[str]) -> 
 def by_act(dataset: Path, method: str, act: str) -> list[str]:
     """Traj of the people who do one thing, beside that of their standing still."""
     every = []
-    for case in cases(label_files(dataset, True), dataset.with_name(f"{dataset.name}-board") / "predictions" / method):
+    predictions = dataset.with_name(f"{dataset.name}-board") / "predictions" / method
+    for case in starmap(read_case, paired_files(label_files(dataset, True), predictions)):
         doing = np.array(case.truth.meta["acts"])[case.truth.person_id] == act
         every.append(Case(case.id, case.truth.with_arrays(accepted=case.truth.usable & doing), case.predicted))
     still = [Case(case.id, case.truth, standing_still(case.truth)) for case in every]

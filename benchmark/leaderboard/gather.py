@@ -4,8 +4,8 @@ from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
-from dynacam.benchmark.evaluate import score_cases, truth_files
-from dynacam.benchmark.inputs import Case, cases, facts_of, read_labels
+from dynacam.benchmark.evaluate import evaluate, score_cases, truth_files
+from dynacam.benchmark.inputs import Case, read_labels
 from dynacam.benchmark.leaderboard.publish import MARKER, publish
 from dynacam.benchmark.leaderboard.standings import Ranking
 from dynacam.benchmark.methods.still import NOTE, standing_still
@@ -43,10 +43,8 @@ def leaderboard(
     files, protocol, key = truth_files(truth, protocol, split)
     results, origins = [], set()
     for name, path in entries:
-        if path.suffix.lower() == ".json":
-            result = Result.load(path)
-        else:
-            result = score_cases(cases(files, path), protocol, smpl, facts_of(path), key)
+        saved = path.suffix.lower() == ".json"
+        result = Result.load(path) if saved else evaluate(truth, path, protocol, split, smpl)
         results.append(replace(result, method=result.method | ({"method": name} if name else {})))
 
     def still_cases() -> Iterable[Case]:

@@ -9,13 +9,15 @@ from dynacam.benchmark.methods.interface import Task
 from dynacam.pipeline.body.model import load_body
 from dynacam.pipeline.dataset.settings import Hints
 from dynacam.pipeline.fitting.source import Viewpoint, label_under
-from dynacam.pipeline.labels import Labels
+from dynacam.pipeline.labels import Labels, groups
 from dynacam.pipeline.odometry.fixed_centre import fixed_centre_views
+from dynacam.pipeline.skeleton import SOLES
 
 _DEPTH_S = 0.3
 """Refinement has the least to go on at a track's ends, which a light trend through the depths steadies."""
 _GAIT_DOUBT = 0.6
 """A fifth of the labeller's: Traj counts from the first frame, where gait says more of depth than size does."""
+_LOW_CAMERA_M, _FAR_BELOW = 1.0, 1.3
 _WORTH_A_BUNDLE, _PARALLAX_GAIN = 2.0, 0.5
 """A fixed centre is doubted above this cost, and given up if travel brings the cost below this share of it."""
 
@@ -30,8 +32,22 @@ def viewpoint(task: Task) -> Viewpoint:
     return Viewpoint(camera, task.time_s, lambda camera: R, centre)
 
 
+def _out_of_the_ground(labels: Labels) -> Labels:
+    """Someone far below the ground was seen too small, as when the picture cuts them off. They are brought nearer."""
+    ground = labels.meta.get("ground") or {}
+    if (ground.get("height_m") or 0) < _LOW_CAMERA_M:
+        return labels
+    centre, root = np.linalg.inv(labels["T_camera_world"])[labels.frame, :3, 3], labels["root_world"].copy()
+    drop = -((labels["keypoints_world"][:, SOLES] - centre[:, None]) @ ground["up"]).min(1)
+    share = drop / (ground["height_m"] + centre @ ground["up"])
+    for rows in groups(labels.person_id).values():
+        if np.isfinite(share[rows]).any() and (too_far := np.nanmedian(share[rows])) > _FAR_BELOW:
+            root[rows] = centre[rows] + (root[rows] - centre[rows]) / too_far
+    return labels.with_arrays(root_world=root)
+
+
 def run(task: Task) -> Labels:
     torch.set_num_threads(task.threads)
     seen, family = task.shared(stages.observations), stages.pose_model(task).family
     labels = label_under(seen, viewpoint(task), "given", Hints(), load_body(), family, gait_doubt=_GAIT_DOUBT)
-    return stages.steadied(labels, _DEPTH_S, 0.0, 0.0)
+    return stages.steadied(_out_of_the_ground(labels), _DEPTH_S, 0.0, 0.0, distrust_cut=False)

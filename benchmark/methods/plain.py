@@ -7,6 +7,7 @@ from dynacam.benchmark.methods.interface import Task
 from dynacam.benchmark.methods.still import standing_still
 from dynacam.pipeline.errors import InputError
 from dynacam.pipeline.labels import Labels
+from dynacam.pipeline.odometry.scale import under_cameras
 
 
 def bytetrack(task: Task) -> Labels:
@@ -39,4 +40,4 @@ def true_camera(task: Task) -> Labels:
     K, T = task.truth.K, task.truth.T_camera_world
     known = np.flatnonzero(np.isfinite(T).all((1, 2)))
     nearest = known[np.minimum(np.searchsorted(known, np.arange(len(T))), len(known) - 1)]
-    return stages.steadied(stages.bodies_under(task, K[nearest], T[nearest]))
+    return stages.steadied(under_cameras(stages.bodies_under(task, K[nearest]), T[nearest]))

@@ -11,7 +11,7 @@ from dynacam.benchmark.methods.interface import Task
 from dynacam.pipeline.body.model import load_body
 from dynacam.pipeline.clips.labels import with_skeletons
 from dynacam.pipeline.fitting.paper import label_clip
-from dynacam.pipeline.geometry import rotations
+from dynacam.pipeline.geometry import boxes, rotations
 from dynacam.pipeline.labels import Labels, groups
 from dynacam.pipeline.odometry.points import Sightings, follow_points
 from dynacam.pipeline.perception.catalog import Model, ModelSet, choose
@@ -22,6 +22,7 @@ from dynacam.pipeline.perception.pose import CropFollower, observe
 from dynacam.pipeline.perception.track import Track, track
 
 _DEPTH_OUTLIER, _SLOPE_DAMPING = 0.1, 0.05
+_EDGE, _LEAST_WHOLE_S = 0.1, 0.2
 
 
 @cache
@@ -55,10 +56,10 @@ def background_points(task: Task) -> Sightings:
     return follow_points(task.frames(), task.size, lambda frame: seen.box_xyxy[rows.get(frame, [])])
 
 
-def bodies_under(task: Task, K: np.ndarray, T_camera_world: np.ndarray) -> Labels:
-    """A body fitted to each row on its own, with the detector's boxes. A row without a pose has none."""
+def bodies_under(task: Task, K: np.ndarray) -> Labels:
+    """A body fitted to each row on its own, in that frame's camera. A row without a pose has none."""
     torch.set_num_threads(task.threads)
-    nobody = np.zeros(0, int)
+    nobody, T_camera_world = np.zeros(0, int), np.tile(np.eye(4), (len(K), 1, 1))
     known = Labels(
         task.time_s, nobody, nobody, None, np.array(task.size), K, None, T_camera_world, box_xyxy=np.zeros((0, 4))
     )
@@ -69,8 +70,7 @@ def bodies_under(task: Task, K: np.ndarray, T_camera_world: np.ndarray) -> Label
 
 def frame_bodies(task: Task) -> Labels:
     """In each frame's camera, whose intrinsics are taken to stay the first frame's."""
-    frames = len(task.time_s)
-    return bodies_under(task, np.tile(task.camera.K, (frames, 1, 1)), np.tile(np.eye(4), (frames, 1, 1)))
+    return bodies_under(task, np.tile(task.camera.K, (len(task.time_s), 1, 1)))
 
 
 def sound_rows(labels: Labels, rows: np.ndarray) -> np.ndarray:
@@ -100,7 +100,17 @@ def _trend(values: np.ndarray, weight: np.ndarray, sigma_frames: float) -> np.nd
     return np.asarray(found)
 
 
-def steadied(labels: Labels, depth_s: float = 0.65, across_s: float = 0.04, pose_s: float = 0.06) -> Labels:
+def _cut_off(labels: Labels) -> np.ndarray:
+    """A pose model squeezes someone whose head is cut off into what it sees, which puts them too far away."""
+    if labels.box_xyxy is None:
+        return np.zeros(len(labels), bool)
+    _, top, _, bottom = labels.box_xyxy.T
+    return np.asarray(top < _EDGE * (bottom - top))
+
+
+def steadied(
+    labels: Labels, depth_s: float = 0.65, across_s: float = 0.04, pose_s: float = 0.06, distrust_cut: bool = True
+) -> Labels:
     """Gaps bridged, and noise smoothed over these times. The defaults suit per-frame bodies best."""
     root, pose, betas = (labels[key].astype(float) for key in ("root_world", "pose", "betas"))
     T, per_s = labels["T_camera_world"][labels.frame], 1 / labels.step_s
@@ -113,8 +123,19 @@ def steadied(labels: Labels, depth_s: float = 0.65, across_s: float = 0.04, pose
         if len(good := sound_rows(labels, rows)):
             times = labels.time_s[labels.frame[good]], labels.time_s[labels.frame[rows]]
             sight = resampled(root[good], *times) - centre[rows]
-            weight = np.isin(rows, good) * labels["quality"][rows] ** 2 + 1e-3
-            distance = np.exp(_trend(np.log(np.linalg.norm(sight, axis=1)), weight, depth_s * per_s))
+            if labels.box_xyxy is not None:
+                # Where there is no body, the box still shows which way the person went.
+                middle = boxes.centre(labels.box_xyxy[rows]).astype(float)[:, None]
+                rays = (labels.camera.at(labels.frame[rows]).rays(middle) @ T[rows, :3, :3])[:, 0]
+                aside = np.nan_to_num(rays - resampled(rays[np.isin(rows, good)], *times))
+                sight += aside * np.linalg.norm(sight, axis=1, keepdims=True)
+            weight, depth = (
+                np.isin(rows, good) * labels["quality"][rows] ** 2 + 1e-3,
+                np.log(np.linalg.norm(sight, axis=1)),
+            )
+            if distrust_cut and (whole := ~_cut_off(labels.rows(rows))).sum() > _LEAST_WHOLE_S * per_s:
+                depth = resampled(depth[whole], times[1][whole], times[1])
+            distance = np.exp(_trend(depth, weight, depth_s * per_s))
             root[rows] = centre[rows] + rotations.unit(smooth(rotations.unit(sight), across_s)) * distance[:, None]
             pose[rows] = rotations.log(rotations.nearest(smooth(resampled(rotations.exp(pose[good]), *times), pose_s)))
             betas[rows] = betas[good[0]]

@@ -11,6 +11,7 @@ from dynacam.benchmark.overlaps import same_frame
 from dynacam.benchmark.points import body_family, cameras_of, comparable_joints, in_camera
 from dynacam.benchmark.results import ClipScore
 from dynacam.benchmark.tracking import TrackingCounts
+from dynacam.pipeline.body.model import Body
 from dynacam.pipeline.geometry import rotations
 from dynacam.pipeline.labels import Labels, groups
 from dynacam.pipeline.motion.sequence import CONTACT_SPEED_M_S
@@ -121,6 +122,7 @@ def _bodies(out: ClipScore, found: Matching, axes: tuple[np.ndarray, np.ndarray]
     meshes = body_family(truth) == body_family(predicted) and all(
         labels.pose is not None and labels.betas is not None for labels in (truth, predicted)
     )
+    by_models: dict[str, tuple[Body, Body, list[np.ndarray]]] = {}
     for person, own in groups(truth.person_id).items():
         if not len(own := own[whole[own]]):
             continue
@@ -130,14 +132,16 @@ def _bodies(out: ClipScore, found: Matching, axes: tuple[np.ndarray, np.ndarray]
             out.add("wa_mpjpe_mm", 1000 * aligned)
             unbroken = truth.frame[own][3:] - truth.frame[own][:-3] == 3
             out.add("jitter_10m_per_s3", metrics.jitter(points[own], 1 / truth.step_s)[unbroken])
-        sides = []
-        for labels, R_camera, who in ((truth, R_true, person), (predicted, R, predicted.person_id[own[0]])):
-            if meshes and (body := bodies.of(labels, who)) is not None:
-                turns = rotations.exp(labels["pose"][own])
-                turns[:, 0] = R_camera[own] @ turns[:, 0]
-                sides.append((body, turns, labels["betas"][own]))
-        if len(sides) == 2:
-            out.add("pve_mm", 1000 * vertex_error(sides))
+        models = bodies.of(truth, person), bodies.of(predicted, predicted.person_id[own[0]])
+        if meshes and models[0] is not None and models[1] is not None:
+            by_models.setdefault(models[0].name, (models[0], models[1], []))[2].append(own)
+    for *pair, tracks in by_models.values():
+        sides, own = [], np.concatenate(tracks)
+        for body, labels, R_camera in zip(pair, (truth, predicted), (R_true, R), strict=True):
+            turns = rotations.exp(labels["pose"][own])
+            turns[:, 0] = R_camera[own] @ turns[:, 0]
+            sides.append((body, turns, labels["betas"][own]))
+        out.add("pve_mm", 1000 * vertex_error(sides))
     if in_world and truth.keypoints_world is not None and predicted.keypoints_world is not None:
         soles = predicted.keypoints_world[:, SOLES], truth.keypoints_world[:, SOLES]
         slid = metrics.foot_sliding(*soles, truth.frame, truth.person_id, CONTACT_SPEED_M_S * truth.step_s)
