@@ -15,7 +15,7 @@ from dynacam.benchmark.methods.interface import Settings  # noqa: E402
 from dynacam.flows import contest, training, update  # noqa: E402
 from dynacam.pipeline.dataset.manifest import SUFFIXES  # noqa: E402
 from dynacam.pipeline.dataset.reader import open_dataset  # noqa: E402
-from dynacam.trace_model.trainer import Training  # noqa: E402
+from dynacam.trace_model.trainer import Training, claim_run  # noqa: E402
 
 
 def experiment(job: Training, out: Path, val: Path | None = None, say: Callable[[str], None] = print) -> bool:
@@ -49,5 +49,6 @@ def experiment(job: Training, out: Path, val: Path | None = None, say: Callable[
             say(f"Scores on the {split} split: {out / 'scores' / dataset.name / 'index.html'}")
         return all(outcome.succeeded for outcome in outcomes)
 
+    claim_run(out)
     quieten_prefect()
     return bool(from_manifest_to_scores())

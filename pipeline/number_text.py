@@ -16,6 +16,17 @@ def _cells(line: str) -> list[str]:
     return "\n".join(cells).rstrip().split("\n")
 
 
+def _is_data(line: str, least: int) -> bool:
+    """A row with one bad cell is not a title. A row after `#` and a space has been commented out."""
+    return not re.match(r"#[\s\d]", line) and len(re.findall(r"(?<![\w.])\d[\d.]*(?![\w.])", line)) >= least - 1
+
+
+def _in_order(header: str, columns: str) -> bool:
+    names = columns.split(", ")
+    places = [names.index(word) for word in re.findall(r"[a-z]+", header.lower()) if word in names]
+    return len(places) < 4 or places == sorted(places)
+
+
 def read_numbers(path: Path, least: int, columns: str) -> dict[int, list[float]]:
     """Rows by line number. Empty rows, and titles or a header above the numbers, are passed over."""
     try:
@@ -25,10 +36,12 @@ def read_numbers(path: Path, least: int, columns: str) -> dict[int, list[float]]
     rows: dict[int, list[float]] = {}
     width, titles = 0, 0
     for number, line in enumerate(lines, 1):
-        if not re.search(r"\w", line) or line.startswith("#"):
+        if not re.search(r"\w", line) or (rows and line.startswith("#") and not _is_data(line, least)):
             continue
-        if not rows and re.match(r"\W*[^\W\d]", line):
-            titles += 1
+        if not rows and re.match(r"\W*[^\W\d]|#", line) and not _is_data(line, least):
+            if not _in_order(line, columns):
+                raise InputError(f"{path}, line {number}: the columns must be in the order {columns}")
+            titles += not line.startswith("#")
             continue
         try:
             row = [float(cell) for cell in _cells(line.strip())]

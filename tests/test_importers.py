@@ -449,6 +449,16 @@ def test_wham_tram_gvhmr_and_slahmr(scene, models, tmp_path):
     scene.check(predicted("slahmr", tmp_path, scene, write_model(tmp_path / "h.npz", 52)), mpjpe_mm=0.01)
 
 
+@pytest.mark.parametrize(
+    ("first_line", "message"),
+    [("# t x y z qw qx qy qz", "in the order"), ("nan 0 0 0 0 0 0 1", "line 1"), ("#N/A 0 0 0 0 0 0 1", "line 1")],
+)
+def test_a_tum_file_is_not_misread_in_silence(tmp_path, first_line, message):
+    (tmp_path / "a.txt").write_text(f"{first_line}\n1 0 0 0 0 0 0 1\n")
+    with pytest.raises(InputError, match=message):
+        predictions.read_prediction("tum", tmp_path / "a.txt", Options())
+
+
 def test_dpvo_counts_every_second_frame(scene, tmp_path):
     poses = np.linalg.inv(scene.cameras)[::2]
     table = np.column_stack([np.arange(len(poses)), poses[:, :3, 3], Rotation.from_matrix(poses[:, :3, :3]).as_quat()])

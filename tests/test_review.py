@@ -20,6 +20,7 @@ from dynacam.pipeline.build.plan import described, plan_jobs
 from dynacam.pipeline.dataset.index import write_index
 from dynacam.pipeline.dataset.manifest import read_manifest
 from dynacam.pipeline.dataset.store import Store
+from dynacam.pipeline.errors import InputError
 from dynacam.pipeline.report.forecast import damage, forecast
 from dynacam.pipeline.review import apply
 from dynacam.pipeline.review.apply import Misfit
@@ -98,14 +99,17 @@ def test_a_merge_undoes_a_split_but_never_joins_two_people(labels):
     assert "different places" in apply.review(labels, [decision(labels, "merge", 0, 1)], "abc").misfits[0]
 
 
-@pytest.mark.parametrize("text", [None, "", "# mine\n", "decisions:\n", "\ufeffdecisions:\r\n- LINE\r\n# mine"])
+@pytest.mark.parametrize("text", [None, "", "# mine\n", "\ufeffLINE\r\n\r\n# mine"])
 def test_the_file_takes_a_further_decision_however_it_was_left(labels, tmp_path, text):
-    one, file = decision(labels, "drop", 0), tmp_path / "review.yaml"
+    one, file = decision(labels, "drop", 0), tmp_path / "review.jsonl"
     if text is not None:
         file.write_text(text.replace("LINE", one.model_dump_json()), encoding="utf-8", newline="")
     append(file, one)
     assert read_decisions(file) == [one] * (1 + ("LINE" in (text or "")))
     assert ("# mine" in file.read_text()) == ("# mine" in (text or ""))
+    file.write_text("\n" + one.model_dump_json().replace("drop", "dorp"))
+    with pytest.raises(InputError, match="line 2: do: "):
+        read_decisions(file)
 
 
 def test_decisions_reach_every_clip_survive_rebuilds_and_can_be_undone(folder):
@@ -135,12 +139,14 @@ def test_decisions_reach_every_clip_survive_rebuilds_and_can_be_undone(folder):
 
     session = Session(folder / "data")
     session.decide(first, "trim-after", 19, [])
-    session.decide(second, "reject", 0, [])
+    for _ in range(2):
+        session.decide(second, "reject", 0, [])
+    assert all(row["rejection"] for row in session.details(second)["rows"])
     rows = {row.clip: row for row in build(folder).rows}
     assert (rows[first].frames, rows[second].status, rows[second].reason) == (20, "rejected", "rejected in review")
     assert sum(1 for _ in open_dataset(store.root).clip(first).frames()) == 20
 
-    (folder / "m.review.yaml").unlink()
+    (folder / "m.review.jsonl").unlink()
     assert "fit" not in build(folder).seconds
     source = open_dataset(store.root).source("street")
     assert not set(source.rejection) & set(apply.REASONS) and len(Labels.load(store.clip_labels(first)).time_s) == 30
@@ -178,7 +184,7 @@ def test_other_sites_can_neither_read_nor_write(folder):
         ]
         assert [status(url + "decide", wish), status(url + "decide", wish, Origin="http://example.com")] == [403, 403]
         assert status(url + "video?clip=../../m.yaml") == 404
-        assert not (folder / "m.review.yaml").exists()
+        assert not (folder / "m.review.jsonl").exists()
         assert status(url + "decide", wish, Origin=origin) == 200
 
 
@@ -246,4 +252,4 @@ def test_the_page_in_a_browser_with_5000_clips(folder, body, tmp_path):
     assert np.abs(joints - labels.joints_world[row]).max() < 1e-3
     own = labels.rows(np.array([row]))
     assert np.abs(vertices - body.vertices(own.pose, own.betas, own.root_world)[0, [0, 400, 800]]).max() < 1e-3
-    assert [found.do for found in read_decisions(folder / "m.review.yaml")] == ["split", "merge", "accept"]
+    assert [found.do for found in read_decisions(folder / "m.review.jsonl")] == ["split", "merge", "accept"]

@@ -111,6 +111,14 @@ def test_the_true_world_motion_has_no_loss(shipped, body):
     assert doubled["world_translation"] < 1e-4 < 0.01 < doubled["world_velocity"] < doubled["world_path"]
 
 
+def test_a_batch_with_no_one_in_it_still_trains(body):
+    labels, preset = clip().frames(0, 2), PRESETS["small"]
+    batch = collate([sample_of(labels.with_arrays(accepted=np.zeros(len(labels), bool)))])
+    total = Objective(Trace(preset.architecture), preset, body)(batch)[0]
+    total.backward()
+    assert total.isfinite() and total > 0
+
+
 def test_reading_patches_equals_the_whole_volume():
     torch.manual_seed(0)
     volume, block = Volume(torch.randn(2, 3, 9, 10), torch.randn(2, 3, 8, 10)), Block3d(3)

@@ -56,7 +56,10 @@ def main() -> None:
             table(columns, with_paths, metrics)
         table(columns, TRACKERS, ["mota", "idf1", "id_switches"])
         speeds = [{entry.method: entry.frames_per_s for entry in ranking.entries} for ranking in columns.values()]
-        print_table(["Frames/s", *columns], [[name, *(f"{own[name] or 0:.1f}" for own in speeds)] for name in EVERYONE])
+        print_table(
+            ["Frames/s", *columns],
+            [[name, *(f"{own[name]:.0f}" for own in speeds)] for name in EVERYONE if name != "still"],
+        )
         rows = [
             [name, act, *by_act(synthetic, name, act)]
             for name in ("glamr-reimpl", "dynacam")

@@ -7,6 +7,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from functools import partial
 from itertools import islice
 from pathlib import Path
 
@@ -42,11 +43,13 @@ def write_data(work: Path) -> list[str]:
             found = with_skeletons(
                 truth.with_arrays(**{key: rng.normal(truth[key], s) for key, s in noise.items()}), body
             )
-            shift = rng.uniform(-0.15, 0.15, (len(truth), 1)) * (truth["box_xyxy"][:, 2:3] - truth["box_xyxy"][:, :1])
+            shift = rng.uniform(-0.36, 0.36, (len(truth), 1)) * (truth["box_xyxy"][:, 2:3] - truth["box_xyxy"][:, :1])
             found = found.with_arrays(
                 box_xyxy=(truth["box_xyxy"] + shift * [1, 0, 1, 0]).clip(0, np.tile(truth.size, 2) - 1)
             )
             names.append(name := f"clip{len(names):03d}")
+            plain = found.with_arrays(**dict.fromkeys(("joints_world", "keypoints_world", "keypoints_2d", "betas")))
+            plain.save(work / "plain" / name / "labels.npz")
             for side, labels in (("truth", truth), ("found", found)):
                 labels.save(work / side / name / "labels.npz")
                 item = Item(name, Labels.load(work / side / name / "labels.npz"), None, "test", side == "truth")
@@ -81,26 +84,24 @@ def with_trackeval(work: Path, names: list[str]) -> dict[str, float]:
     return {"mota": whole["CLEAR"]["MOTA"], "idf1": whole["Identity"]["IDF1"], "hota": whole["HOTA"]["HOTA"].mean()}
 
 
+def with_ours(work: Path, predictions: str) -> dict[str, float]:
+    command: list[Path | str] = [Path(sys.executable).with_name("dynacam"), "eval", work / "truth", work / predictions]
+    return dict(json.loads(subprocess.run([*command, "--json"], capture_output=True, check=True).stdout))
+
+
 def main() -> None:
     print_machine()
     with tempfile.TemporaryDirectory() as folder:
-        names, marks = write_data(work := Path(folder)), [time.perf_counter()]
-        command: list[Path | str] = [
-            Path(sys.executable).with_name("dynacam"),
-            "eval",
-            work / "truth",
-            work / "found",
-            "--json",
-        ]
-        ours = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
-        marks.append(time.perf_counter())
-        theirs = with_evo(work)
-        marks.append(time.perf_counter())
-        theirs |= with_trackeval(work, names)
-        own_s, evo_s, trackeval_s = np.diff([*marks, time.perf_counter()])
-    times = [f"{value:.1f} s" for value in (own_s, evo_s, trackeval_s)]
-    print_table(["dynacam eval", "evo", "TrackEval", "Ratio"], [[*times, f"{(evo_s + trackeval_s) / own_s:.1f}"]])
-    print_table(["", "Ours", "Theirs"], [[name, f"{ours[name]:.7f}", f"{value:.7f}"] for name, value in theirs.items()])
+        names, results, marks = write_data(work := Path(folder)), [], [time.perf_counter()]
+        for score in (partial(with_ours, work, "found"), partial(with_ours, work, "plain"), partial(with_evo, work)):
+            results.append(score())
+            marks.append(time.perf_counter())
+        theirs = results[2] | with_trackeval(work, names)
+        every_s, plain_s, evo_s, trackeval_s = np.diff([*marks, time.perf_counter()])
+    print(f"evo {evo_s:.1f} s, TrackEval {trackeval_s:.1f} s\n")
+    rows = {"Every metric": every_s, "Without bodies": plain_s}.items()
+    print_table(["", "dynacam eval", "Ratio"], [[k, f"{s:.1f} s", f"{(evo_s + trackeval_s) / s:.1f}"] for k, s in rows])
+    print_table(["", "Ours", "Theirs"], [[k, f"{results[0][k]:.7f}", f"{value:.7f}"] for k, value in theirs.items()])
 
 
 if __name__ == "__main__":

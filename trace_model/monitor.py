@@ -11,6 +11,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from dynacam.pipeline.body.model import Body
+from dynacam.pipeline.errors import InputError
 from dynacam.pipeline.files import atomic, write_text
 from dynacam.pipeline.viz.overlay import draw
 from dynacam.trace_model.data.sample import Sample
@@ -26,7 +27,10 @@ class Monitor:
         self._out, self._total, self._say = out, total, say
         log = out / LOG_FILE
         whole_lines = log.read_text(encoding="utf-8").split("\n")[:-1] if log.exists() else []
-        self._lines = [line for line in map(json.loads, whole_lines) if line["step"] <= done]
+        try:
+            self._lines = [line for line in map(json.loads, whole_lines) if line["step"] <= done]
+        except (ValueError, KeyError, TypeError) as error:
+            raise InputError(f"{log} is not the log of a run; choose another --out") from error
         write_text(log, "".join(json.dumps(line) + "\n" for line in self._lines))
 
     def _write(self, line: dict[str, Any]) -> None:

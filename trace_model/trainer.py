@@ -16,12 +16,13 @@ from torch.utils.data import DataLoader
 from dynacam.pipeline.body.model import load_body
 from dynacam.pipeline.build.job import available_cores
 from dynacam.pipeline.errors import InputError
+from dynacam.pipeline.files import claim_folder
 from dynacam.trace_model import weights
 from dynacam.trace_model.data.dataset import ClipDataset
 from dynacam.trace_model.data.sample import Sample
 from dynacam.trace_model.hardware import precision
 from dynacam.trace_model.losses.objective import Objective
-from dynacam.trace_model.monitor import Monitor
+from dynacam.trace_model.monitor import LOG_FILE, Monitor
 from dynacam.trace_model.network.trace import Trace
 from dynacam.trace_model.settings import Preset, Stage
 
@@ -121,6 +122,13 @@ def _begin(job: Training, out: Path, network: Trace, optimiser: torch.optim.Opti
     return 0
 
 
+def claim_run(out: Path) -> None:
+    """The log marks a folder as a run's."""
+    claim_folder(out, LOG_FILE)
+    out.mkdir(parents=True, exist_ok=True)
+    (out / LOG_FILE).touch()
+
+
 def train(job: Training, out: Path, validate: Validate | None = None, say: Callable[[str], None] = print) -> None:
     """Run it again to go on from the last saved step. Under `torchrun`, all processes call it."""
     preset, body = job.preset, load_body(job.smpl)
@@ -148,6 +156,7 @@ def train(job: Training, out: Path, validate: Validate | None = None, say: Calla
         "way of sampling": [job.fresh, job.split, job.shares and list(job.shares), job.augment],
         "number of processes": team.num_processes,
     }
+    claim_folder(out, LOG_FILE)
     torch.manual_seed(job.seed)
     network = Trace(preset.architecture).to(team.device)
     optimiser = _optimiser(network)
@@ -165,10 +174,8 @@ def train(job: Training, out: Path, validate: Validate | None = None, say: Calla
         for step, batch in zip(left, _batches(data, stage, left, job, team), strict=True):
             loaded_at, rate = time.monotonic(), _rate(preset, stage, steps, step)
             torch.manual_seed(hash((job.seed, step, team.process_index)))
-            optimiser.param_groups[0]["lr"], optimiser.param_groups[1]["lr"] = (
-                rate * (_SETTLED_RATE if settled else 1),
-                rate,
-            )
+            for group, share in zip(optimiser.param_groups, (_SETTLED_RATE if settled else 1, 1), strict=True):
+                group["lr"] = rate * share
             loss, terms = objective.train()(batch)
             team.backward(loss)
             size = team.clip_grad_norm_(network.parameters(), 1000.0)

@@ -43,12 +43,12 @@ def _on_perception(name: str, function: str, note: str, **more: Any) -> Method:
 
 BUNDLED = (
     _on_perception("dynacam", "own.run", "the camera from the background, then world refinement"),
-    Method("trace", _later("trace.run"), "re-implementation of TRACE", version=_checkpoint),
+    Method("trace", _later("trace.run"), "re-implementation of TRACE", can_be_online=True, version=_checkpoint),
     _on_perception("glamr-reimpl", "glamr.run", "re-implementation of GLAMR"),
     _on_perception("bev-vo", "bev_vo.run", "re-implementation of BEV+DPVO: per-frame bodies and patch odometry"),
     _on_perception("bytetrack", "plain.bytetrack", "the detector with ByteTrack; boxes only"),
     Method("bev-bytetrack", _later("trace.bev_bytetrack"), "a BEV-style network with ByteTrack", version=_checkpoint),
-    _on_perception("t3dp-reimpl", "t3dp.run", "re-implementation of T3DP"),
+    _on_perception("t3dp-reimpl", "t3dp.run", "re-implementation of T3DP", can_be_online=True),
     Method("still", _later("plain.still"), still.NOTE, "control"),
     _on_perception("camera-frame", "plain.camera_frame", "per-frame bodies; the camera is the world", role="control"),
     _on_perception("true-camera", "plain.true_camera", "per-frame bodies under the true cameras", role="oracle"),

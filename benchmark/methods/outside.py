@@ -5,7 +5,9 @@ import re
 import shutil
 import signal
 import subprocess
+import sys
 import tempfile
+import threading
 import time
 import uuid
 from contextlib import suppress
@@ -70,6 +72,9 @@ def _execute(command: list[str], folder: Path, limit_s: float, log: IO[bytes]) -
         )
     except OSError as error:
         raise InputError(f"{command[0]} cannot be started: {error.strerror}") from error
+    # A worker is ended by SIGTERM, which would otherwise skip the clean-up below.
+    on_main = threading.current_thread() is threading.main_thread()
+    usual = signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number)) if on_main else None
     try:
         if status := process.wait(limit_s):
             raise InputError(f"{command[0]} ended with status {status}")
@@ -80,6 +85,8 @@ def _execute(command: list[str], folder: Path, limit_s: float, log: IO[bytes]) -
         with suppress(ProcessLookupError):
             os.killpg(process.pid, signal.SIGKILL)
         process.wait()
+        if on_main:
+            signal.signal(signal.SIGTERM, usual)
 
 
 def _output(program: Program, task: Task) -> Labels:

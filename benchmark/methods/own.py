@@ -50,4 +50,4 @@ def run(task: Task) -> Labels:
     torch.set_num_threads(task.threads)
     seen, family = task.shared(stages.observations), stages.pose_model(task).family
     labels = label_under(seen, viewpoint(task), "given", Hints(), load_body(), family, gait_doubt=_GAIT_DOUBT)
-    return stages.steadied(_out_of_the_ground(labels), _DEPTH_S, 0.0, 0.0, distrust_cut=False)
+    return stages.steadied(_out_of_the_ground(labels), _DEPTH_S, 0.0, 0.0)

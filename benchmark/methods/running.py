@@ -50,7 +50,8 @@ class Entrant:
     @classmethod
     def of(cls, name: str, out: Path, settings: Settings) -> "Entrant":
         method = method_named(name)
-        facts = {"method": method.name, "given": settings.given, "note": method.note, "role": method.role}
+        note = method.note + ", online" * (settings.online and method.can_be_online)
+        facts = {"method": method.name, "given": settings.given, "note": note, "role": method.role}
         folder = PredictionFolder(out, facts | {"shares_labeller": method.shares_labeller})
         return cls(name, folder, method.version(settings))
 
@@ -108,7 +109,7 @@ class ClipJob:
             except Exception as error:
                 task.log.parent.mkdir(exist_ok=True)
                 with task.log.open("a", encoding="utf-8") as log:
-                    print(error, file=log) if isinstance(error, InputError) else traceback.print_exc(file=log)
+                    log.write(f"{error}\n" if isinstance(error, InputError) else traceback.format_exc())
                 continue
             seconds = sum(charges.values())
             about = {"key": key, "method": method.name, "seconds": seconds, "hardware": _hardware(workshop.threads)}

@@ -5,12 +5,12 @@ from functools import cache
 import numpy as np
 import torch
 from scipy.interpolate import make_interp_spline
-from scipy.ndimage import correlate1d, gaussian_filter1d, median_filter
+from scipy.ndimage import correlate1d, gaussian_filter1d
 
 from dynacam.benchmark.methods.interface import Task
 from dynacam.pipeline.body.model import load_body
 from dynacam.pipeline.clips.labels import with_skeletons
-from dynacam.pipeline.fitting.paper import label_clip
+from dynacam.pipeline.fitting.paper import UNKNOWN_PERSON, label_clip
 from dynacam.pipeline.geometry import boxes, rotations
 from dynacam.pipeline.labels import Labels, groups
 from dynacam.pipeline.odometry.points import Sightings, follow_points
@@ -22,7 +22,10 @@ from dynacam.pipeline.perception.pose import CropFollower, observe
 from dynacam.pipeline.perception.track import Track, track
 
 _DEPTH_OUTLIER, _SLOPE_DAMPING = 0.1, 0.05
-_EDGE, _LEAST_WHOLE_S = 0.1, 0.2
+_START_WEIGHT, _UNSOUND_WEIGHT = 0.01, 0.1
+_CUTTING_SIDES = [0, 1, 2]
+"""Left, top and right. Missing feet do less harm."""
+_EDGE, _LEAST_SOUND_S = 0.03, 0.25
 
 
 @cache
@@ -64,8 +67,12 @@ def bodies_under(task: Task, K: np.ndarray) -> Labels:
         task.time_s, nobody, nobody, None, np.array(task.size), K, None, T_camera_world, box_xyxy=np.zeros((0, 4))
     )
     labels = label_clip(task.shared(observations), known, "prohmr", None, load_body(), pose_model(task).family)
-    person = np.unique(labels.person_id, return_inverse=True)[1]
-    return labels.with_arrays(person_id=person, meta={"body_model": load_body().name})
+    # A pose model squeezes someone whom the edge cuts off into what it sees, which puts them much too far away.
+    seen, track_of = task.shared(observations), labels.person_id - UNKNOWN_PERSON
+    margins = np.hstack([seen.box_xyxy[:, :2], np.array(task.size) - 1 - seen.box_xyxy[:, 2:]])[:, _CUTTING_SIDES]
+    cut = margins.min(1) < _EDGE * boxes.extent(seen.box_xyxy)[:, 1]
+    whole = ~np.isin(track_of * len(K) + labels.frame, (seen.track * len(K) + seen.frame)[cut])
+    return labels.with_arrays(person_id=track_of, accepted=labels.usable & whole, meta={"body_model": load_body().name})
 
 
 def frame_bodies(task: Task) -> Labels:
@@ -76,7 +83,7 @@ def frame_bodies(task: Task) -> Labels:
 def sound_rows(labels: Labels, rows: np.ndarray) -> np.ndarray:
     """Of one track's rows, those that the filter accepts, or else all that have a body."""
     bodied = rows[np.isfinite(labels["root_world"][rows, 0])]
-    return bodied[labels.usable[bodied]] if labels.usable[bodied].sum() > len(bodied) / 4 else bodied
+    return bodied[labels.usable[bodied]] if labels.usable[bodied].sum() * labels.step_s > _LEAST_SOUND_S else bodied
 
 
 def resampled(values: np.ndarray, known_s: np.ndarray, time_s: np.ndarray) -> np.ndarray:
@@ -85,32 +92,33 @@ def resampled(values: np.ndarray, known_s: np.ndarray, time_s: np.ndarray) -> np
     return np.asarray(spline(np.clip(time_s, known_s[0], known_s[-1])))
 
 
-def _trend(values: np.ndarray, weight: np.ndarray, sigma_frames: float) -> np.ndarray:
-    """A robust straight line through each frame's neighbours. Unlike a mean, it keeps the pace at a track's ends."""
+def _trend(values: np.ndarray, weight: np.ndarray, sigma_frames: float, start: np.ndarray) -> np.ndarray:
+    """A robust straight line through each frame's neighbours, which stays near `start` where they say little.
+
+    Unlike a mean, it keeps the pace at a track's ends.
+    """
     offsets = np.arange(-int(3 * sigma_frames) - 1, int(3 * sigma_frames) + 2) / sigma_frames
-    kernels, trust = [np.exp(-np.square(offsets) / 2) * offsets**power for power in range(3)], weight
-    found = median_filter(values, 2 * int(sigma_frames) + 1, mode="reflect")
-    for _ in range(3):
-        trust = weight / (1 + np.square((values - found) / _DEPTH_OUTLIER)) ** 2 + 1e-9
-        (s0, s1, s2), (v0, v1, _) = (
-            [correlate1d(v, k, mode="constant") for k in kernels] for v in (trust, trust * values)
-        )
+    kernels, found = [np.exp(-np.square(offsets) / 2) * offsets**power for power in range(3)], start
+    for _ in range(4):
+        trust = weight / (1 + np.square((values - found) / _DEPTH_OUTLIER)) ** 2
+        sums = trust + _START_WEIGHT, trust * values + _START_WEIGHT * start
+        (s0, s1, s2), (v0, v1, _) = ([correlate1d(v, k, mode="constant") for k in kernels] for v in sums)
         s2 = s2 + _SLOPE_DAMPING * s0
         found = (s2 * v0 - s1 * v1) / (s0 * s2 - s1 * s1)
     return np.asarray(found)
 
 
-def _cut_off(labels: Labels) -> np.ndarray:
-    """A pose model squeezes someone whose head is cut off into what it sees, which puts them too far away."""
-    if labels.box_xyxy is None:
-        return np.zeros(len(labels), bool)
-    _, top, _, bottom = labels.box_xyxy.T
-    return np.asarray(top < _EDGE * (bottom - top))
+def _distances(measured: np.ndarray, weight: np.ndarray, sigma_frames: float) -> np.ndarray:
+    """From coarse to fine, so that a whole run of wrong depths is outvoted by the rest of the track."""
+    known = np.isfinite(measured)
+    depth, weight = np.log(np.where(known, measured, 1)), np.where(known, weight, 0)
+    found = np.full(len(depth), np.quantile(depth[known], 0.5, weights=weight[known], method="inverted_cdf"))
+    for widening in (4, 2, 1):
+        found = _trend(depth, weight, widening * sigma_frames, found)
+    return np.asarray(np.exp(found))
 
 
-def steadied(
-    labels: Labels, depth_s: float = 0.65, across_s: float = 0.04, pose_s: float = 0.06, distrust_cut: bool = True
-) -> Labels:
+def steadied(labels: Labels, depth_s: float = 0.65, across_s: float = 0.04, pose_s: float = 0.06) -> Labels:
     """Gaps bridged, and noise smoothed over these times. The defaults suit per-frame bodies best."""
     root, pose, betas = (labels[key].astype(float) for key in ("root_world", "pose", "betas"))
     T, per_s = labels["T_camera_world"][labels.frame], 1 / labels.step_s
@@ -129,13 +137,8 @@ def steadied(
                 rays = (labels.camera.at(labels.frame[rows]).rays(middle) @ T[rows, :3, :3])[:, 0]
                 aside = np.nan_to_num(rays - resampled(rays[np.isin(rows, good)], *times))
                 sight += aside * np.linalg.norm(sight, axis=1, keepdims=True)
-            weight, depth = (
-                np.isin(rows, good) * labels["quality"][rows] ** 2 + 1e-3,
-                np.log(np.linalg.norm(sight, axis=1)),
-            )
-            if distrust_cut and (whole := ~_cut_off(labels.rows(rows))).sum() > _LEAST_WHOLE_S * per_s:
-                depth = resampled(depth[whole], times[1][whole], times[1])
-            distance = np.exp(_trend(depth, weight, depth_s * per_s))
+            weight = np.where(labels.usable[rows], labels["quality"][rows] ** 2, _UNSOUND_WEIGHT)
+            distance = _distances(np.linalg.norm(root[rows] - centre[rows], axis=1), weight, depth_s * per_s)
             root[rows] = centre[rows] + rotations.unit(smooth(rotations.unit(sight), across_s)) * distance[:, None]
             pose[rows] = rotations.log(rotations.nearest(smooth(resampled(rotations.exp(pose[good]), *times), pose_s)))
             betas[rows] = betas[good[0]]

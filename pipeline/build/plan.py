@@ -92,7 +92,7 @@ def choose_labeller(settings: Settings, store: Store) -> Labeller:
 
 def _decisions_file(manifest: Manifest, store: Store, video: str) -> Path:
     """Absolute, or within the dataset. A video keeps its decisions even if it is now named in another way."""
-    usual, record = manifest.review or Path("review.yaml"), store.record(video)
+    usual, record = manifest.review or Path("review.jsonl"), store.record(video)
     earlier = Path(record.decisions_file) if record and record.decisions_file else usual
     return earlier if not (store.root / usual).exists() and (store.root / earlier).exists() else usual
 

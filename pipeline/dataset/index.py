@@ -24,10 +24,10 @@ def read_checksums(root: Path) -> dict[str, str]:
     return {name: digest for digest, name in found if not Path(name).is_absolute() and ".." not in Path(name).parts}
 
 
-def _renew(store: Store, name: str, key: str, write: Callable[[Path], None]) -> None:
-    """A file of that name that DynaCam did not write stays as it is."""
+def _renew(store: Store, name: str, ours: bytes, key: str, write: Callable[[Path], None]) -> None:
+    """A file of that name stays as it is unless it begins as `ours` do."""
     path = store.root / name
-    if not store.is_fresh(path, key) and (not path.exists() or store.stamped_sha256(path)):
+    if not store.is_fresh(path, key) and (not path.exists() or re.match(ours, path.read_bytes())):
         write(path)
         store.stamp(path, key)
 
@@ -45,8 +45,8 @@ def write_overview(store: Store) -> None:
 
         write_report(store, records, path)
 
-    _renew(store, CHECKSUMS, key, checksums)
-    _renew(store, REPORT, key, report)
+    _renew(store, CHECKSUMS, rb"\Z|\w{64}  (clips|sources|videos)/", key, checksums)
+    _renew(store, REPORT, rb'.*\s+<meta name="generator" content="DynaCam">', key, report)
 
 
 def write_index(store: Store, description: dict[str, Any]) -> None:

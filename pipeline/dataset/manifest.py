@@ -78,7 +78,7 @@ def _check_size(document: Any) -> None:
 
 def read_manifest(path: Path) -> Manifest:
     manifest = read_yaml(path, Manifest)
-    review = path.parent / manifest.review if manifest.review else path.with_suffix(".review.yaml")
+    review = path.parent / manifest.review if manifest.review else path.with_suffix(".review.jsonl")
     return manifest.model_copy(update={"review": review.absolute()})
 
 

@@ -16,7 +16,7 @@ from dynacam.pipeline.labels import Labels, groups
 from dynacam.pipeline.perception.observations import Observations
 from dynacam.pipeline.progress import Progress, silent
 
-_UNKNOWN_PERSON = 1_000_000
+UNKNOWN_PERSON = 1_000_000
 
 
 def _identities(seen: Observations, known: Labels) -> np.ndarray:
@@ -28,7 +28,7 @@ def _identities(seen: Observations, known: Labels) -> np.ndarray:
         votes[seen.track[rows, None], column[others]] += (
             boxes.iou(seen.box_xyxy[rows, None], known["box_xyxy"][others]) > 0.4
         )
-    names = _UNKNOWN_PERSON + np.arange(len(votes))
+    names = UNKNOWN_PERSON + np.arange(len(votes))
     for track, person in zip(*linear_sum_assignment(votes, maximize=True), strict=True):
         if votes[track, person]:
             names[track] = people[person]

@@ -1,20 +1,20 @@
 """The file of decisions. They name people by where they were seen, since a rebuild may number them anew."""
 
+from functools import lru_cache
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, ValidationError, model_validator
 
-from dynacam.pipeline.dataset.manifest import read_yaml
+from dynacam.pipeline.dataset.manifest import explain
 from dynacam.pipeline.dataset.settings import Strict
+from dynacam.pipeline.errors import InputError
 from dynacam.pipeline.files import write_text
 
 Frame = Annotated[int, Field(ge=0)]
 """Of the source video."""
 HASH_LENGTH = 16
-_HEADER = (
-    "# Decisions of `dynacam review`, applied in this order by each build. Delete a line to undo it.\ndecisions:\n"
-)
+_HEADER = "# Decisions of `dynacam review`, applied in this order by each build. Delete a line to undo it."
 _PEOPLE = {"accept": 0, "trim": 0, "drop": 1, "split": 1, "merge": 2}
 
 Person = Annotated[list[tuple[Frame, float, float, float, float]], Field(min_length=1)]
@@ -43,23 +43,44 @@ class Decision(Strict):
         return f"{self.do} in {self.clip or self.source}, frames {self.frames[0]} to {self.frames[1]}"
 
 
-class _File(Strict):
-    decisions: list[Decision] | None = None
+def _text(path: Path) -> str:
+    try:
+        return path.read_text(encoding="utf-8-sig") if path.exists() else ""
+    except (OSError, UnicodeError) as error:
+        raise InputError(f"{path} cannot be read as UTF-8 text: {error}") from error
 
 
-def read_decisions(path: Path | None) -> list[Decision]:
-    return [] if path is None or not path.exists() else read_yaml(path, _File).decisions or []
+def read_decisions(path: Path) -> list[Decision]:
+    """A JSON object on each line. Empty lines and those that begin with # are passed over."""
+    return list(_parsed(_text(path), path))
 
 
-def line_of(decision: Decision) -> str:
-    """JSON is YAML too, and keeps each decision on a line of its own."""
-    return f"  - {decision.model_dump_json(exclude_defaults=True)}\n"
+@lru_cache(maxsize=4)
+def _parsed(text: str, path: Path) -> list[Decision]:
+    """Every video of a dataset asks for the same file."""
+    found = []
+    for number, line in enumerate(text.split("\n"), 1):
+        if line.strip() and not line.lstrip().startswith("#"):
+            try:
+                found.append(Decision.model_validate_json(line))
+            except ValidationError as error:
+                location, message = explain(error)
+                raise InputError(
+                    f"{path}, line {number}: {location[0] if location else 'decision'}: {message}"
+                ) from error
+    return found
 
 
-def append(path: Path, decision: Decision) -> str:
-    """Gives the text as it was. What the user has written there stays, as long as its list is the last thing in it."""
-    before, count = path.read_text(encoding="utf-8-sig") if path.exists() else _HEADER, len(read_decisions(path))
-    indent = next((line.partition("-")[0] for line in before.splitlines() if line.lstrip().startswith("- ")), "  ")
-    text = before.rstrip("\n") + "\n" if count or "\ndecisions:\n" in f"\n{before}" else before + "\n" + _HEADER
-    write_text(path, text + indent + line_of(decision).lstrip())
-    return before
+def _line(decision: Decision) -> str:
+    return decision.model_dump_json(exclude_defaults=True) + "\n"
+
+
+def append(path: Path, decision: Decision) -> None:
+    write_text(path, (_text(path) or _HEADER).rstrip("\n") + "\n" + _line(decision))
+
+
+def take_back(path: Path, decision: Decision) -> bool:
+    """Only if it is still the file's last line."""
+    if last := (text := _text(path)).endswith(_line(decision)):
+        write_text(path, text.removesuffix(_line(decision)))
+    return last

@@ -10,11 +10,10 @@ from dynacam.pipeline.body.model import OPEN_BODY, Body, load_body
 from dynacam.pipeline.clips.labels import clip_labels, path_of
 from dynacam.pipeline.dataset.reader import open_dataset
 from dynacam.pipeline.errors import InputError
-from dynacam.pipeline.files import write_text
 from dynacam.pipeline.labels import Labels
 from dynacam.pipeline.review import apply
 from dynacam.pipeline.review.apply import Misfit, Reviewed
-from dynacam.pipeline.review.decisions import HASH_LENGTH, Decision, append, read_decisions
+from dynacam.pipeline.review.decisions import HASH_LENGTH, Decision, append, read_decisions, take_back
 from dynacam.pipeline.skeleton import BONES
 from dynacam.pipeline.viz.gltf import as_glb
 from dynacam.pipeline.viz.palette import colour_of
@@ -36,7 +35,7 @@ class Session:
             raise InputError(f"{root} has no clips that were built from footage, so there is nothing to review")
         self._files = {video: self._decisions_file(video) for video in set(index["video"])}
         self._decisions = {file: read_decisions(file) for file in set(self._files.values())}
-        self._undo: list[tuple[Path, str, str]] = []
+        self._undo: list[Path] = []
         self._load = lru_cache(maxsize=8)(Labels.load)
 
     def _decisions_file(self, video: str) -> Path:
@@ -46,7 +45,7 @@ class Session:
 
     @property
     def changed_files(self) -> list[Path]:
-        return sorted({file for file, _, _ in self._undo})
+        return sorted(set(self._undo))
 
     def _sha256(self, clip: str) -> str:
         return str(self._videos[self._rows[clip]["video"]]["sha256"]["path"])
@@ -115,7 +114,7 @@ class Session:
         if not 0 <= frame < len(frames):
             raise Misfit("the clip has no such frame")
         if do == "reject":
-            people = np.unique(labels.person_id[labels.usable]).tolist()
+            people = np.unique(labels.person_id[labels.usable | (labels["rejection"] == apply.REJECTED)]).tolist()
         elif do == "trim":
             cut = frames[:frame] if action == "trim-before" else frames[frame + 1 :]
             if not cut:
@@ -137,17 +136,14 @@ class Session:
         apply.step(reviewed, decision, self._sha256(clip))
 
         file = self._files[row["video"]]
-        before = append(file, decision)
-        self._undo.append((file, before, file.read_text(encoding="utf-8")))
+        append(file, decision)
+        self._undo.append(file)
         self._decisions[file].append(decision)
         return str(decision)
 
     def undo(self) -> str:
         if not self._undo:
             raise Misfit("nothing has been decided since the page was started")
-        file, before, after = self._undo[-1]
-        if file.read_text(encoding="utf-8") != after:
+        if not take_back(file := self._undo[-1], self._decisions[file][-1]):
             raise Misfit(f"{file.name} has been edited since; undo it there")
-        write_text(file, before)
-        self._undo.pop()
-        return f"undone: {self._decisions[file].pop()}"
+        return f"undone: {self._decisions[self._undo.pop()].pop()}"
