@@ -1,6 +1,7 @@
 """What each command does with its arguments."""
 
 from argparse import Namespace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -63,16 +64,15 @@ def _dry_run(manifest: Manifest, out: Path) -> int:
 def build(args: Namespace) -> int:
     if args.dry_run:
         return _dry_run(_manifest(args), args.out)
-    return report(
-        flows.build(_manifest(args), args.out, args.workers, args.prune, lambda line: print(line, flush=True)), args.out
-    )
+    say = partial(print, flush=True)
+    return report(flows.build(_manifest(args), args.out, args.workers, args.prune, say, args.cluster), args.out)
 
 
 def synth(args: Namespace) -> int:
     settings = _checked(SynthSettings, _given(args, SynthSettings))
     if settings.scenes + settings.travelling == 0:
         raise InputError("there is nothing to render: --scenes and --travelling are both 0")
-    return report(flows.synth(settings, args.out, args.workers, args.prune), args.out)
+    return report(flows.synth(settings, args.out, args.workers, args.prune, args.cluster), args.out)
 
 
 def init(args: Namespace) -> int:

@@ -114,7 +114,7 @@ def regenerate(args: Namespace) -> int:
     for path in (args.release, *args.footage):
         if not path.exists():
             raise InputError(f"{path} does not exist")
-    outcome = flows.regenerate(args.release, args.footage, args.out, args.workers)
+    outcome = flows.regenerate(args.release, args.footage, args.out, args.workers, args.cluster)
     if other := sum(len(record.facts.get("encoded_differently", ())) for record in outcome.records):
         print(
             f"{other} videos show the released views but differ in their bytes, as with another encoder.",

@@ -1,6 +1,7 @@
 """The command line's grammar. Everything else is imported once a command runs."""
 
 import argparse
+import gc
 import sys
 from collections.abc import Sequence
 from importlib import import_module
@@ -22,12 +23,17 @@ def _positive(text: str) -> int:
     return int(text)
 
 
+def _add_workers(parser: argparse.ArgumentParser, what: str) -> None:
+    parser.add_argument("--workers", type=_positive, metavar="N", help=f"{what} to work on at once")
+    parser.add_argument("--cluster", metavar="ADDRESS", help="work on this Ray cluster: HOST:PORT, or auto")
+
+
 def _add_dataset_options(parser: argparse.ArgumentParser, clips: int) -> None:
     parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="the dataset's folder")
     parser.add_argument("--clips", type=int, metavar="N", help=f"clips per source (default {clips})")
     parser.add_argument("--frames", type=int, metavar="N", help="frames per clip (default 100)")
     parser.add_argument("--seed", type=int, metavar="N", help="for everything that is random (default 0)")
-    parser.add_argument("--workers", type=_positive, metavar="N", help="videos to work on at once")
+    _add_workers(parser, "videos")
     parser.add_argument(
         "--prune", action="store_true", help="remove videos of earlier builds that this one does not name"
     )
@@ -54,7 +60,7 @@ def _add_keeping(commands: Any) -> None:
     release.add_argument("--licence", metavar="TEXT", help="of the labels")
     regenerate = add("regenerate", "make a release's clips from your copy of its footage", "release", "RELEASE")
     regenerate.add_argument("footage", type=Path, nargs="+", metavar="FOOTAGE", help="files or folders")
-    regenerate.add_argument("--workers", type=_positive, metavar="N", help="videos to work on at once")
+    _add_workers(regenerate, "videos")
     for parser in (preview, release, regenerate):
         parser.add_argument("--out", type=Path, required=True, metavar="DIR")
     for parser in (doctor, review):
@@ -127,6 +133,7 @@ def _add_methods(commands: Any) -> None:
     train.add_argument("--from", dest="start_from", type=Path, metavar="RUN", help="start from these weights")
     train.add_argument("--backbone", type=Path, metavar="FILE", help="timm's weights or a BEV checkpoint")
     train.add_argument("--flow", type=Path, metavar="FILE", help="torchvision's RAFT weights")
+    train.add_argument("--cluster", metavar="ADDRESS", help="build and score a manifest on this Ray cluster")
     train.add_argument("--smpl", type=Path, metavar="FILE", help="your SMPL model, in place of the open body")
 
     predict = commands.add_parser("predict", help="run a method on a dataset or a video")
@@ -154,7 +161,7 @@ def _add_methods(commands: Any) -> None:
         "--methods", nargs="*", metavar="NAME | MANIFEST", help="to run (default: all, unless --predictions is given)"
     )
     _add_scoring_options(board)
-    board.add_argument("--workers", type=_positive, metavar="N", help="clips to work on at once")
+    _add_workers(board, "clips")
 
     for parser in (predict, board):
         parser.add_argument("--checkpoint", type=Path, metavar="RUN", help="for trace (default: the shipped model)")
@@ -231,3 +238,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         print("dynacam: interrupted; finished work is kept, and the same command goes on from there", file=sys.stderr)
         return 130
+
+
+def run() -> int:
+    """The installed command. Collecting the objects of large libraries would cost seconds, at import and at exit."""
+    gc.set_threshold(100_000)
+    status = main()
+    gc.freeze()
+    return status

@@ -42,7 +42,9 @@ def train(args: Namespace) -> int:
     if any(path.suffix.lower() in SUFFIXES for path in args.datasets):
         from dynacam.flows.experiment import experiment
 
-        whole = experiment(job, args.out, args.val, say)
+        whole = experiment(job, args.out, args.val, say, args.cluster)
+    elif args.cluster:
+        raise InputError("--cluster builds and scores a manifest; to train on several machines, use torchrun")
     else:
         from dynacam.flows import training
 
@@ -94,7 +96,9 @@ def leaderboard(args: Namespace) -> int:
 
     methods = args.methods if args.methods is not None else [] if args.predictions else default_names()
     entries = [_entry(text) for text in args.predictions]
-    done = contest(args.dataset, args.out, methods, _settings(args), entries, args.protocol, args.split, args.workers)
+    done = contest(
+        args.dataset, args.out, methods, _settings(args), entries, args.protocol, args.split, args.workers, args.cluster
+    )
     for ranking in done.rankings:
         print(f"## {heading(ranking)}\n\n{as_markdown(tables_of(ranking)[0])}")
     list_problems(done.misses)

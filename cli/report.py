@@ -24,6 +24,7 @@ def report(outcome: "Outcome", out: Path) -> int:
     list_problems(
         [f"review decision not applied: {line}" for r in outcome.records for line in r.facts.get("misfits", ())]
     )
+    list_problems([f"a file that the build had not made is now {path}" for path in outcome.set_aside])
     clips = [row for row in rows if row.clip and row.status == "ok"]
     videos = sum(record.succeeded for record in outcome.records)
     frames = sum(row.frames or 0 for row in clips)

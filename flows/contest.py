@@ -11,7 +11,6 @@ from dynacam.benchmark.leaderboard.standings import Ranking
 from dynacam.benchmark.methods.catalog import method_named
 from dynacam.benchmark.methods.interface import Settings
 from dynacam.benchmark.methods.running import Entrant, dataset_jobs
-from dynacam.flows.workers import share_cores
 from dynacam.pipeline.dataset.store import Store
 from dynacam.pipeline.errors import InputError
 from dynacam.pipeline.files import checked_name, claim_folder, write_json
@@ -33,6 +32,7 @@ def contest(
     protocol: str | None = None,
     split: str | None = None,
     workers: int | None = None,
+    cluster: str | None = None,
 ) -> Contest:
     """`entries` are predictions that exist already. Each clip is one task, so that methods can share its stages."""
     claim_folder(out, MARKER)
@@ -50,7 +50,7 @@ def contest(
             if pending := [job for job in jobs if job.pending()]:
                 from dynacam.flows.jobs import run_jobs
 
-                run_jobs(pending, store, *share_cores(workers, len(pending)))
+                run_jobs(pending, store, workers, cluster)
         for name, entrant in zip(names, entrants, strict=True):
             misses += [
                 f"{name} failed on {clip}; see {entrant.log(clip)}" for clip in entrant.close([job.id for job in jobs])

@@ -7,6 +7,12 @@ from pathlib import Path
 
 from dynacam.pipeline.perception.downloads import cache_dir
 
+NO_TELEMETRY = {
+    "DO_NOT_TRACK": "1",
+    "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
+    "PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY": "false",
+}
+
 
 def _user_has_server() -> bool:
     """In the environment, or in the active profile, where `prefect config set` and `prefect cloud login` put it."""
@@ -18,18 +24,12 @@ def _user_has_server() -> bool:
 
 
 def configure_prefect() -> None:
-    os.environ.update(
-        DO_NOT_TRACK="1",
-        PREFECT_SERVER_ANALYTICS_ENABLED="false",
-        PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY="false",
-    )
+    os.environ.update(NO_TELEMETRY)
     if not _user_has_server():
         home = cache_dir() / "prefect"
         home.mkdir(parents=True, exist_ok=True)
         os.environ.update(
             PREFECT_HOME=str(home),
-            PREFECT_SERVER_EPHEMERAL_ENABLED="true",
-            PREFECT_SERVER_EPHEMERAL_STARTUP_TIMEOUT_SECONDS="180",
             PREFECT_SERVER_LOGGING_LEVEL="CRITICAL",
             PREFECT_LOGGING_LEVEL="CRITICAL",
             PREFECT_LOGGING_INTERNAL_LEVEL="CRITICAL",

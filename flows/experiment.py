@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
-from dynacam.flows.environment import configure_prefect, quieten_prefect
+from dynacam.flows.environment import configure_prefect
 
 configure_prefect()
 
@@ -13,12 +13,15 @@ from prefect.cache_policies import NO_CACHE  # noqa: E402
 
 from dynacam.benchmark.methods.interface import Settings  # noqa: E402
 from dynacam.flows import contest, training, update  # noqa: E402
+from dynacam.flows.server import prefect_server  # noqa: E402
 from dynacam.pipeline.dataset.manifest import SUFFIXES  # noqa: E402
 from dynacam.pipeline.dataset.reader import open_dataset  # noqa: E402
 from dynacam.trace_model.trainer import Training, claim_run  # noqa: E402
 
 
-def experiment(job: Training, out: Path, val: Path | None = None, say: Callable[[str], None] = print) -> bool:
+def experiment(
+    job: Training, out: Path, val: Path | None = None, say: Callable[[str], None] = print, cluster: str | None = None
+) -> bool:
     """Manifests among the job's datasets are built in `out/data`. Held-out clips are scored in `out/scores`.
 
     Each step keeps what is done, so the same call goes on after a kill. Gives whether every video was built.
@@ -36,7 +39,7 @@ def experiment(job: Training, out: Path, val: Path | None = None, say: Callable[
 
     @flow(name="dynacam-experiment", persist_result=False)
     def from_manifest_to_scores() -> bool:
-        outcomes = [update.build(manifest, folder, say=say) for manifest, folder in built.items()]
+        outcomes = [update.build(manifest, folder, say=say, cluster=cluster) for manifest, folder in built.items()]
         train()
         for dataset in job.datasets:
             index = open_dataset(dataset).index
@@ -45,10 +48,10 @@ def experiment(job: Training, out: Path, val: Path | None = None, say: Callable[
                 say(f"{dataset} has no held-out clips to score")
                 continue
             settings = Settings(checkpoint=out, smpl=job.smpl)
-            contest.contest(dataset, out / "scores" / dataset.name, ["trace"], settings, split=split)
+            contest.contest(dataset, out / "scores" / dataset.name, ["trace"], settings, split=split, cluster=cluster)
             say(f"Scores on the {split} split: {out / 'scores' / dataset.name / 'index.html'}")
         return all(outcome.succeeded for outcome in outcomes)
 
     claim_run(out)
-    quieten_prefect()
-    return bool(from_manifest_to_scores())
+    with prefect_server():
+        return bool(from_manifest_to_scores())

@@ -24,6 +24,8 @@ class Outcome:
     redone: int
     others: list[str]
     """Videos from earlier builds, which stay in the dataset."""
+    set_aside: list[Path]
+    """Where files went that stood in a result's place, and that no build had made."""
 
     @property
     def succeeded(self) -> bool:
@@ -31,30 +33,43 @@ class Outcome:
 
 
 def _update(
-    store: Store, jobs: Sequence[Job], description: dict[str, Any], workers: int | None, prune: bool
+    store: Store,
+    jobs: Sequence[Job],
+    description: dict[str, Any],
+    workers: int | None,
+    prune: bool,
+    cluster: str | None,
 ) -> Outcome:
     names = {job.id for job in jobs}
     stale = [job for job in jobs if not store.is_done(job.id, job.key)]
+    set_aside = store.set_aside()
     try:
         # Written first too, so that even a killed build has recorded its models.
         write_index(store, description)
         if stale:
             from dynacam.flows.jobs import run_jobs
-            from dynacam.flows.workers import share_cores
 
-            run_jobs(stale, store, *share_cores(workers, len(stale)))
+            run_jobs(stale, store, workers, cluster)
         for record in store.records():
             if record.id not in names and (prune or not record.outputs):
                 store.drop(record)
     finally:
+        if stale:
+            store.sweep()
         write_index(store, description)
     write_overview(store)
     records = store.records()
-    return Outcome([r for r in records if r.id in names], len(stale), [r.id for r in records if r.id not in names])
+    asked, others = [r for r in records if r.id in names], [r.id for r in records if r.id not in names]
+    return Outcome(asked, len(stale), others, sorted(store.set_aside() - set_aside))
 
 
 def build(
-    manifest: Manifest | Path | str, out: Path | str, workers: int | None = None, prune: bool = False, say: Say = print
+    manifest: Manifest | Path | str,
+    out: Path | str,
+    workers: int | None = None,
+    prune: bool = False,
+    say: Say = print,
+    cluster: str | None = None,
 ) -> Outcome:
     """Label a manifest's footage and cut clips from it. `prune` removes videos that the manifest no longer names."""
     manifest = manifest if isinstance(manifest, Manifest) else read_manifest(Path(manifest))
@@ -68,25 +83,38 @@ def build(
         ):
             say(f"Review decisions on {source} are not applied: this build has no such source")
         return _update(
-            store, jobs, {"settings": described(manifest.settings), "models": labeller.record()}, workers, prune
+            store,
+            jobs,
+            {"settings": described(manifest.settings), "models": labeller.record()},
+            workers,
+            prune,
+            cluster,
         )
 
 
-def synth(settings: SynthSettings, out: Path | str, workers: int | None = None, prune: bool = False) -> Outcome:
+def synth(
+    settings: SynthSettings,
+    out: Path | str,
+    workers: int | None = None,
+    prune: bool = False,
+    cluster: str | None = None,
+) -> Outcome:
     """Render synthetic scenes, and cut clips with exact labels from them."""
     store = Store(Path(out).absolute())
     with store.building():
         jobs = plan_takes(settings, store)
-        outcome = _update(store, jobs, {**store.description(), "synth": settings.described()}, workers, prune)
+        outcome = _update(store, jobs, {**store.description(), "synth": settings.described()}, workers, prune, cluster)
         write_footage_manifest(store)
         return outcome
 
 
-def regenerate(release: Path, footage: list[Path], out: Path | str, workers: int | None = None) -> Outcome:
+def regenerate(
+    release: Path, footage: list[Path], out: Path | str, workers: int | None = None, cluster: str | None = None
+) -> Outcome:
     """Make a release's clips from these files and folders of footage."""
     from dynacam.pipeline.release.regenerate import plan_regeneration
 
     store = Store(Path(out).absolute())
     with store.building():
         description, jobs = plan_regeneration(release, footage, store)
-        return _update(store, jobs, description, workers, prune=False)
+        return _update(store, jobs, description, workers, False, cluster)

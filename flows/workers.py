@@ -3,8 +3,10 @@
 import multiprocessing
 import os
 import signal
+import threading
 import time
 import traceback
+from collections.abc import Sequence
 from contextlib import suppress
 from multiprocessing.connection import Connection
 from queue import SimpleQueue
@@ -13,12 +15,17 @@ from typing import Self
 from dynacam.flows.display import Display
 from dynacam.pipeline.build.job import Job, Workshop, available_cores, run_job
 from dynacam.pipeline.dataset.store import Store
+from dynacam.pipeline.errors import DiskFull, is_out_of_space
 
 _REPORT_EVERY_S = 0.1
 
 
 class WorkerError(Exception):
     """A job raised an unexpected error, or its process died."""
+
+
+class Stopped(Exception):
+    """The run ended before this job did."""
 
 
 def share_cores(workers: int | None, jobs: int) -> tuple[int, int]:
@@ -28,10 +35,30 @@ def share_cores(workers: int | None, jobs: int) -> tuple[int, int]:
     return workers, max(cores // workers, 1)
 
 
+def attempt(job: Job, workshop: Workshop) -> None:
+    """Any error comes out as one line that can travel between processes. Its traceback goes to the dataset's log."""
+    try:
+        run_job(job, workshop)
+    except Exception as error:
+        if is_out_of_space(error):
+            raise DiskFull(f"no space is left for {workshop.store.root}; free some, and run the same again") from None
+        with suppress(OSError), (workshop.store.cache / "errors.log").open("a", encoding="utf-8") as log:
+            traceback.print_exception(error, file=log)
+        raise WorkerError(f"{type(error).__name__}: {error}".splitlines()[0]) from None
+
+
+def _end_with_parent() -> None:
+    parent = multiprocessing.parent_process()
+    assert parent is not None
+    parent.join()
+    os.kill(os.getpid(), signal.SIGTERM)
+
+
 def _serve(pipe: Connection, store: Store, threads: int) -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=_end_with_parent, daemon=True).start()
     # Libraries that are imported later size their thread pools by this.
     os.environ.update(OMP_NUM_THREADS=str(threads), OPENBLAS_NUM_THREADS="1")
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
     last = 0.0
 
     def progress(stage: str, done: int, total: int) -> None:
@@ -40,23 +67,14 @@ def _serve(pipe: Connection, store: Store, threads: int) -> None:
             last = time.monotonic()
             pipe.send((stage, done, total))
 
-    try:
+    with suppress(EOFError, ConnectionError):
         while True:
-            job, problem = pipe.recv(), ""
+            job, problem = pipe.recv(), None
             try:
-                run_job(job, Workshop(store, threads, progress))
-            except Exception as error:
-                problem = _logged(error, store)
+                attempt(job, Workshop(store, threads, progress))
+            except (WorkerError, DiskFull) as error:
+                problem = error
             pipe.send(problem)
-    except (EOFError, BrokenPipeError):
-        return
-
-
-def _logged(error: Exception, store: Store) -> str:
-    """One line for the index; the traceback goes to a log in the dataset's cache."""
-    with suppress(OSError), (store.cache / "errors.log").open("a", encoding="utf-8") as log:
-        traceback.print_exception(error, file=log)
-    return f"{type(error).__name__}: {error}".splitlines()[0]
 
 
 class _Worker:
@@ -71,39 +89,46 @@ class _Worker:
 class Workers:
     """Processes live as long as the build, so each loads its models once."""
 
-    def __init__(self, store: Store, count: int, threads: int, display: Display) -> None:
+    def __init__(self, store: Store, jobs: Sequence[Job], count: int, threads: int, display: Display) -> None:
         self._store, self._threads, self._display = store, threads, display
+        self.count, self._closed = count, False
         self._idle: SimpleQueue[_Worker] = SimpleQueue()
         self._all: list[_Worker] = []
-        self.closed = False
-        for _ in range(count):
-            self._idle.put(self._start())
+        # The first jobs begin at once, while Prefect is still starting.
+        self._begun = {job.id: self._start() for job in jobs[:count]}
+        for job in jobs[:count]:
+            with suppress(OSError):
+                self._begun[job.id].pipe.send(job)
 
     def _start(self) -> _Worker:
         self._all.append(worker := _Worker(self._store, self._threads))
         return worker
 
     def run(self, job: Job) -> None:
-        worker = self._idle.get()
+        begun = self._begun.pop(job.id, None)
+        worker = begun or self._idle.get()
         try:
-            worker.pipe.send(job)
-            while not isinstance(message := worker.pipe.recv(), str):
+            if begun is None:
+                worker.pipe.send(job)
+            while isinstance(message := worker.pipe.recv(), tuple):
                 self._display.advance(job.id, *message)
         except (EOFError, OSError):
             worker.process.join()
-            message = f"its worker died with exit code {worker.process.exitcode}; it may have run out of memory"
-            worker = worker if self.closed else self._start()
+            if self._closed:
+                raise Stopped from None
+            code = worker.process.exitcode
+            message, worker = WorkerError(f"its worker died with exit code {code}; out of memory?"), self._start()
         finally:
             self._idle.put(worker)
         if message:
-            raise WorkerError(message)
+            raise message
         self._display.finish(job.id)
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *exception: object) -> None:
-        self.closed = True
+        self._closed = True
         for worker in self._all:
             worker.process.terminate()
         for worker in self._all:

@@ -29,6 +29,11 @@ def atomic(path: Path) -> Iterator[Path]:
         scratch.unlink(missing_ok=True)
 
 
+def is_scratch(path: Path) -> bool:
+    """Whether `atomic` named it. Only a killed process leaves one behind."""
+    return bool(re.fullmatch(r"\.partial-[0-9a-f]{12}(\.\w+)?", path.name))
+
+
 def write_text(path: Path, text: str) -> None:
     with atomic(path) as scratch:
         scratch.write_text(text, encoding="utf-8")

@@ -1,13 +1,13 @@
 """The label schema that sources, clips, truth and predictions share."""
 
 import json
-import zipfile
 from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 
+from dynacam.pipeline.arrays import UNREADABLE, read_npz
 from dynacam.pipeline.errors import InputError
 from dynacam.pipeline.files import FORMAT_VERSION, atomic
 from dynacam.pipeline.geometry.cameras import Camera, Equirect, Pinhole, Size
@@ -106,7 +106,10 @@ class Labels:
 
     def at_frames(self, frames: np.ndarray) -> Self:
         """Any frames, in this order, numbered from 0 again."""
-        frame, rows = np.nonzero(frames[:, None] == self.frame)
+        order = np.argsort(self.frame, kind="stable")
+        first, last = (np.searchsorted(self.frame[order], frames, side) for side in ("left", "right"))
+        frame = np.repeat(np.arange(len(frames)), last - first)
+        rows = order[first[frame] + np.arange(len(frame)) - np.searchsorted(frame, frame)]
         return self.rows(rows).with_arrays(frame=frame, **{k: v[frames] for k, v in self.arrays("T").items()})
 
     def save(self, path: Path) -> None:
@@ -117,10 +120,11 @@ class Labels:
     @classmethod
     def load(cls, path: Path | str) -> Self:
         try:
-            with np.load(path) as file:
-                arrays = {name: file[name].astype(SCHEMA[name]["dtype"]) for name in file.files if name in SCHEMA}
-                labels = cls(**arrays, meta=json.loads(str(file["meta"])) if "meta" in file.files else {})
-        except (OSError, EOFError, ValueError, TypeError, zipfile.BadZipFile) as error:
+            stored = read_npz(path, {*SCHEMA, "meta"})
+            meta = dict(json.loads(str(stored.pop("meta", "{}"))))
+            arrays = {name: value.astype(SCHEMA[name]["dtype"], copy=False) for name, value in stored.items()}
+            labels = cls(**arrays, meta=meta)
+        except (*UNREADABLE, TypeError) as error:
             raise InputError(f"{path} is not a labels file: {error}") from error
         if labels.meta.get("format_version", FORMAT_VERSION) > FORMAT_VERSION:
             raise InputError(f"{path} was written by a newer DynaCam; upgrade to read it")

@@ -4,6 +4,7 @@ import csv
 import re
 from pathlib import Path
 
+from dynacam.pipeline.arrays import check_size
 from dynacam.pipeline.errors import InputError
 
 
@@ -30,8 +31,9 @@ def _in_order(header: str, columns: str) -> bool:
 def read_numbers(path: Path, least: int, columns: str) -> dict[int, list[float]]:
     """Rows by line number. Empty rows, and titles or a header above the numbers, are passed over."""
     try:
+        check_size(path.stat().st_size)
         lines = path.read_text(encoding="utf-8-sig").splitlines()
-    except (OSError, UnicodeError) as error:
+    except (OSError, ValueError) as error:
         raise InputError(f"{path} cannot be read as UTF-8 text: {error}") from error
     rows: dict[int, list[float]] = {}
     width, titles = 0, 0

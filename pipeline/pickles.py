@@ -4,16 +4,14 @@ import io
 import math
 import pickle
 import struct
-import zipfile
-import zlib
 from pathlib import Path
 from typing import IO, Any, ClassVar
 
 import numpy as np
 
+from dynacam.pipeline.arrays import UNREADABLE, check_size, checked_dtype, read_npz
 from dynacam.pipeline.errors import InputError
 
-MAX_BYTES = 8 << 30
 _MAX_DEPTH = 32
 
 
@@ -53,7 +51,7 @@ class _Csc(_Inert):
         parts = tuple(_plain(self.state[key]) for key in ("data", "indices", "indptr"))
         matrix = getattr(scipy.sparse, self.layout)(parts, shape=self.state["_shape"])
         matrix.check_format()
-        _check_size(8 * math.prod(matrix.shape))
+        check_size(8 * math.prod(matrix.shape))
         return np.asarray(matrix.toarray())
 
 
@@ -63,11 +61,6 @@ class _Csr(_Csc):
 
 class _Joblib(_Inert):
     """joblib puts an array's bytes after this marker, outside the pickle."""
-
-
-def _check_size(size: int) -> None:
-    if size > MAX_BYTES:
-        raise ValueError(f"it holds more than {MAX_BYTES >> 30} GB")
 
 
 def _array(data: Any, dtype: _Dtype, shape: tuple[int, ...], order: Any = "C") -> np.ndarray:
@@ -135,7 +128,7 @@ class _Unpickler(pickle._Unpickler):
         elif isinstance(target, _Joblib):
             if state.get("numpy_array_alignment_bytes") is not None:
                 self._file.read(self._file.read(1)[0])
-            _check_size(size := math.prod(state["shape"]) * state["dtype"].value().itemsize)
+            check_size(size := math.prod(state["shape"]) * state["dtype"].value().itemsize)
             self.stack[-1] = _array(self._file.read(size), state["dtype"], state["shape"], state["order"])
 
     dispatch[pickle.BUILD[0]] = _build
@@ -163,10 +156,7 @@ def _plain(value: Any, depth: int = 0, done: dict[int, Any] | None = None) -> An
 
 
 def _npy(file: IO[bytes]) -> Any:
-    old = np.lib.format.read_magic(file) == (1, 0)
-    shape, _, dtype = (np.lib.format.read_array_header_1_0 if old else np.lib.format.read_array_header_2_0)(file)
-    _check_size(math.prod(shape) * dtype.itemsize)
-    if dtype.hasobject:
+    if checked_dtype(file).hasobject:
         return _Unpickler(file).load()
     file.seek(0)
     return np.lib.format.read_array(file)
@@ -174,14 +164,13 @@ def _npy(file: IO[bytes]) -> Any:
 
 def _stored(path: Path) -> Any:
     suffix = path.suffix.lower()
+    check_size(path.stat().st_size)
     if suffix in (".pt", ".pth"):
         import torch
 
         return torch.load(path, "cpu", weights_only=True)
     if suffix == ".npz":
-        with zipfile.ZipFile(path) as archive:
-            _check_size(sum(member.file_size for member in archive.infolist()))
-            return {name.removesuffix(".npy"): _npy(io.BytesIO(archive.read(name))) for name in archive.namelist()}
+        return read_npz(path, read=lambda member: _npy(io.BytesIO(member.read())))
     with path.open("rb") as file:
         return _npy(file) if suffix == ".npy" else _Unpickler(file).load()
 
@@ -191,8 +180,8 @@ def load(path: Path) -> Any:
     try:
         return _plain(_stored(path))
     except (
-        *(OSError, EOFError, ValueError, TypeError, LookupError, AttributeError, RuntimeError, MemoryError),
-        *(pickle.UnpicklingError, zipfile.BadZipFile, zlib.error, struct.error),
+        *UNREADABLE,
+        *(TypeError, LookupError, AttributeError, OverflowError, MemoryError, pickle.UnpicklingError, struct.error),
     ) as error:
         cause = str(error).splitlines()[0] if str(error) else "it ends too soon"
         raise InputError(f"{path} cannot be read: {cause}") from error

@@ -1,8 +1,11 @@
 import os
 import shutil
+import time
 from pathlib import Path
 
 import pytest
+from awkward import write_video
+from helpers import dynacam
 
 from dynacam.pipeline import load_body
 from dynacam.pipeline.clips.labels import clip_labels
@@ -12,7 +15,7 @@ from dynacam.pipeline.dataset.store import Record, Row, Store
 from dynacam.pipeline.paths.planner import plan_paths
 from dynacam.pipeline.perception.catalog import choose
 from dynacam.pipeline.synth.footage import Take, film
-from dynacam.pipeline.video.decode import Reader, Video
+from dynacam.pipeline.video.decode import Reader, Video, decode
 
 
 @pytest.fixture(scope="session")
@@ -61,3 +64,16 @@ def synthetic(street, tmp_path_factory):
 def own_frame_cache(tmp_path_factory):
     """Training's decoded frames are of throwaway videos here, so they do not belong in the user's cache."""
     os.environ["DYNACAM_FRAME_CACHE"] = str(tmp_path_factory.mktemp("frames"))
+
+
+@pytest.fixture(scope="session")
+def undisturbed(street, tmp_path_factory):
+    """The arguments that build three short videos, the dataset that one process makes of them, and its seconds."""
+    footage, out = tmp_path_factory.mktemp("three"), tmp_path_factory.mktemp("undisturbed")
+    images = [frame.thumbnail((640, 360)) for frame in decode(Video(street[0]))]
+    for k in range(3):
+        write_video(footage / f"part {k}.mp4", images[12 * k : 12 * k + 10 + k], fps=15)
+    arguments, start = ["build", footage, "--models", "portable", "--clips", "2", "--fov", "60"], time.monotonic()
+    run = dynacam(*arguments, "--out", out, "--workers", 1)
+    assert run.returncode == 0, run.stderr
+    return arguments, out, time.monotonic() - start

@@ -1,17 +1,26 @@
 """Small videos and scenes with known answers."""
 
 import json
-import struct
+import os
+import socket
 import subprocess
 import sys
-from fractions import Fraction
+import time
+from contextlib import suppress
 from pathlib import Path
 
-import av
 import cv2
 import numpy as np
+import psutil
+import pytest
 
 from dynacam.pipeline import load_body
+from dynacam.pipeline.build.job import Workshop, run_job
+from dynacam.pipeline.build.plan import plan_jobs
+from dynacam.pipeline.dataset.index import write_index
+from dynacam.pipeline.dataset.settings import Manifest
+from dynacam.pipeline.dataset.store import Store
+from dynacam.pipeline.files import sha256_of
 from dynacam.pipeline.perception.appearance import PARTS
 from dynacam.pipeline.perception.observations import Observations
 from dynacam.pipeline.skeleton import COCO17
@@ -34,44 +43,14 @@ def texture(seed, size=(320, 240)):
     return np.clip(image + 128, 0, 255).astype(np.uint8)[: size[1], : size[0]]
 
 
-def write_video(path, images, time_s=None, codec="libx264", pix_fmt="yuv420p", rotation=0, aspect=None):
-    images = list(images)
-    with av.open(str(path), "w") as container:
-        stream = container.add_stream(codec, 25, options={"crf": "12"} if codec == "libx264" else {})
-        stream.height, stream.width = images[0].shape[:2]
-        stream.pix_fmt, stream.bit_rate = pix_fmt, 0 if codec == "libx264" else 8_000_000
-        tick = Fraction(1, 25 if time_s is None else 1000)
-        stream.codec_context.time_base = tick
-        if rotation:
-            stream.set_display_rotation(rotation)
-        if aspect:
-            stream.codec_context.sample_aspect_ratio = aspect
-        for k, image in enumerate(images):
-            frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(image), format="rgb24")
-            frame.pts, frame.time_base = k if time_s is None else round(time_s[k] * 1000), tick
-            container.mux(stream.encode(frame))
-        container.mux(stream.encode())
-    return path
-
-
-def tag_spherical(path, top_bottom=False):
-    """Add Google's first spherical metadata box to an MP4 whose index comes last."""
-    xml = (
-        "<rdf:SphericalVideo><GSpherical:Spherical>true</GSpherical:Spherical>"
-        "<GSpherical:Stitched>true</GSpherical:Stitched><GSpherical:StitchingSoftware>x</GSpherical:StitchingSoftware>"
-        "<GSpherical:ProjectionType>equirectangular</GSpherical:ProjectionType>"
-        + "<GSpherical:StereoMode>top-bottom</GSpherical:StereoMode>" * top_bottom
-        + "</rdf:SphericalVideo>"
-    ).encode()
-    box = struct.pack(">I4s", 24 + len(xml), b"uuid") + bytes.fromhex("ffcc8263f8554a938814587a02521fdd") + xml
-    data = bytearray(path.read_bytes())
-    moov = data.rindex(b"moov") - 4
-    trak = data.index(b"trak", moov) - 4
-    end = trak + struct.unpack_from(">I", data, trak)[0]
-    for start in (moov, trak):
-        struct.pack_into(">I", data, start, struct.unpack_from(">I", data, start)[0] + len(box))
-    path.write_bytes(data[:end] + box + data[end:])
-    return path
+def build_here(out, threads=2, **manifest):
+    """Without the flow, for what does not depend on it. Gives each video's record."""
+    store = Store(out)
+    with store.building():
+        for job in plan_jobs(Manifest(**{"models": "portable", "clips": 2, "frames": 20} | manifest), store)[1]:
+            run_job(job, Workshop(store, threads))
+        write_index(store, store.description())
+    return {record.id: record for record in store.records()}
 
 
 def shifted(image, dx, dy=0.0, zoom=1.0, size=(320, 240)):
@@ -125,3 +104,46 @@ def given_keypoints(truth, path):
             }
         )
     path.write_text(json.dumps(rows))
+
+
+def eventually(find, seconds=180):
+    for _ in range(20 * seconds):
+        with suppress(OSError):
+            if found := find():
+                return found
+        time.sleep(0.05)
+    pytest.fail("timed out")
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+def started(*args, **options):
+    """The command, in a session of its own, by which everything that it starts can be found."""
+    command = [BIN / "dynacam", *map(str, args)]
+    pipes = {"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE, "text": True}
+    return subprocess.Popen(command, start_new_session=True, **pipes, **options)
+
+
+def session_of(leader):
+    found = []
+    for process in psutil.process_iter():
+        with suppress(OSError, psutil.Error):
+            if os.getsid(process.pid) == leader.pid and process.status() != psutil.STATUS_ZOMBIE:
+                found.append(process)
+    return found
+
+
+def contents(root):
+    """A dataset's files with their hashes, but for the report, which holds times."""
+    files = (p for p in root.rglob("*") if p.is_file() and ".cache" not in p.parts and p.name != "report.html")
+    return {str(path.relative_to(root)): sha256_of(path) for path in files}
+
+
+def finished(root):
+    """When each result that the build has vouched for was written."""
+    store = Store(root)
+    files = [path for pattern in ("clips/*/*", "sources/*/*", ".cache/*/*.npz") for path in root.glob(pattern)]
+    return {path: path.stat().st_mtime_ns for path in files if store.stamped_sha256(path)}

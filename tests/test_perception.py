@@ -11,7 +11,7 @@ import pytest
 import torch
 import transformers
 from ai_edge_litert.interpreter import Interpreter
-from helpers import write_video
+from awkward import write_video
 from huggingface_hub import constants
 from onnx import helper, numpy_helper
 

@@ -15,7 +15,8 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from helpers import texture, write_video
+from awkward import write_video
+from helpers import texture
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 from scoring import clip, write_model

@@ -2,7 +2,8 @@ import cv2
 import numpy as np
 import py360convert
 import pytest
-from helpers import texture, write_video
+from awkward import write_video
+from helpers import texture
 
 from dynacam.pipeline.clips import render
 from dynacam.pipeline.geometry import rotations

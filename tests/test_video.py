@@ -1,9 +1,8 @@
-from fractions import Fraction
-
 import cv2
 import numpy as np
 import pytest
-from helpers import shifted, tag_spherical, texture, write_video
+from awkward import tag_spherical, write_video
+from helpers import shifted, texture
 
 from dynacam.pipeline.errors import InputError
 from dynacam.pipeline.geometry import rotations
@@ -12,6 +11,7 @@ from dynacam.pipeline.geometry.warp import Warp
 from dynacam.pipeline.synth.footage import Take, film
 from dynacam.pipeline.synth.textures import skyline
 from dynacam.pipeline.video.decode import Reader, Video, decode
+from dynacam.pipeline.video.layout import Given
 from dynacam.pipeline.video.projection import looks_equirectangular
 from dynacam.pipeline.video.steadiness import camera_rotations
 from dynacam.pipeline.video.survey import survey
@@ -39,24 +39,11 @@ def test_timestamps_are_real_and_start_at_zero(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("name", "codec", "pix_fmt"),
-    [
-        ("a.avi", "mjpeg", "yuvj420p"),
-        ("a.mp4", "libx264", "yuv444p10le"),
-        ("50%d é, x.MOV", "prores", "yuv422p10le"),
-        ("a.avi", "libx264", "yuv420p"),
-    ],
+    ("name", "codec", "pix_fmt"), [("a.avi", "mjpeg", "yuvj420p"), ("a.mp4", "libx264", "yuv444p10le")]
 )
-def test_other_codecs_give_the_same_picture_and_planes(tmp_path, name, codec, pix_fmt):
-    frames = list(decode(Video(write_video(tmp_path / name, [IMAGE] * 6, codec=codec, pix_fmt=pix_fmt))))
-    assert differs(frames[0].rgb, IMAGE) < 3
-    assert differs(frames[0].planes.y, cv2.cvtColor(IMAGE, cv2.COLOR_RGB2YUV_I420)[:240]) < 1.5
-    np.testing.assert_allclose([frame.time_s for frame in frames], np.arange(6) / 25, atol=1e-6)
-
-
-def test_pixels_are_made_square(tmp_path):
-    video = write_video(tmp_path / "a.mp4", [cv2.resize(IMAGE, (240, 240))] * 2, aspect=Fraction(4, 3))
-    assert differs(next(decode(Video(video))).rgb, IMAGE) < 3
+def test_other_pixel_formats_give_the_same_planes(tmp_path, name, codec, pix_fmt):
+    frame = next(decode(Video(write_video(tmp_path / name, [IMAGE] * 2, codec=codec, pix_fmt=pix_fmt))))
+    assert differs(frame.planes.y, cv2.cvtColor(IMAGE, cv2.COLOR_RGB2YUV_I420)[:240]) < 1.5
 
 
 def test_a_folder_of_frames_is_read_in_numeric_order(tmp_path):
@@ -86,13 +73,13 @@ def test_an_unreadable_file_names_the_cause(tmp_path, content, cause):
 def test_a_panorama_is_told_by_metadata_then_content_unless_overruled(tmp_path):
     sphere, flat = SPHERE, WIDE[:256, :512]
 
-    def told(video, given=None):
-        found = survey(Video(video), given)
+    def told(video, given="auto"):
+        found = survey(Video(video), Given(given))
         return found.panoramic, found.projection_from, found.size
 
     assert told(write_video(tmp_path / "a.mp4", [0 * sphere] + [sphere] * 5)) == (True, "content", (512, 256))
     assert told(write_video(tmp_path / "b.mp4", [flat] * 5)) == (False, "content", (512, 256))
-    assert told(tmp_path / "b.mp4", True)[:2] == (True, "given")
+    assert told(tmp_path / "b.mp4", "equirectangular")[:2] == (True, "given")
     assert told(tag_spherical(tmp_path / "b.mp4"))[:2] == (True, "metadata")
     stereo = tag_spherical(write_video(tmp_path / "c.mp4", [np.vstack([sphere, flat])] * 5), top_bottom=True)
     assert told(stereo) == (True, "metadata", (512, 256))

@@ -11,6 +11,7 @@ import numpy as np
 import scipy.io
 
 from dynacam.pipeline import pickles
+from dynacam.pipeline.arrays import check_size
 from dynacam.pipeline.errors import InputError
 from dynacam.pipeline.mot import MAX_FRAMES
 
@@ -20,7 +21,9 @@ def _matlab(path: Path) -> Any:
 
     if h5py.is_hdf5(path):
         with h5py.File(path) as file:
-            return {name: item[()] for name, item in file.items() if isinstance(item, h5py.Dataset)}
+            arrays = {name: item for name, item in file.items() if isinstance(item, h5py.Dataset)}
+            check_size(sum(item.nbytes for item in arrays.values()))
+            return {name: item[()] for name, item in arrays.items()}
     return scipy.io.loadmat(path, struct_as_record=False)
 
 
@@ -37,6 +40,7 @@ class Fields:
         if path.suffix.lower() not in (".json", ".mat"):
             return cls(pickles.load(path), path.name)
         try:
+            check_size(path.stat().st_size)
             return cls(json.loads(path.read_bytes()) if path.suffix.lower() == ".json" else _matlab(path), path.name)
         except (OSError, ValueError, TypeError, IndexError, RecursionError, scipy.io.matlab.MatReadError) as error:
             raise InputError(f"{path} cannot be read: {error}") from error

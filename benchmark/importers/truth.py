@@ -59,6 +59,7 @@ def _completed(labels: Labels) -> Labels:
 def _store(name: str, sequence: Sequence, source_format: str, store: Store) -> Record:
     labels, files = sequence.labels, [store.clip_labels(name), store.source_labels(name)]
     if sequence.frames is not None:
+        store.claim(name, store.clip_video(name))
         least, most, size = _write_video(sequence.frames, labels.time_s, store.clip_video(name)).tolist()
         varies = {"picture_sizes": [least, most]} if least != most else {}
         labels = labels.with_arrays(image_size=np.array(size), meta=labels.meta | varies)
@@ -69,6 +70,7 @@ def _store(name: str, sequence: Sequence, source_format: str, store: Store) -> R
     if error > MAX_REPROJECTION_ERROR:
         reason = f"its 3D labels project {error:.2f} person sizes from its 2D points; check units, axes and --root"
     for file in files:
+        store.claim(name, file)
         labels.save(file)
     people = len(np.unique(labels.person_id[labels.usable]))
     facts = name, labels.meta["kind"], None, None, len(labels.time_s), people

@@ -63,7 +63,7 @@ def predict_video(
 ) -> dict[str, str]:
     """`video` may be a folder of frames. `fov_deg` is horizontal."""
     found = probe(Video(video))
-    if found.spherical:
+    if found.mapping is not None:
         raise InputError(f"{video.name} is a panorama; cut clips from it with `dynacam build` first")
     if fov_deg is not None and not 1 <= fov_deg <= 170:
         raise InputError("--fov: expected 1 to 170 degrees")

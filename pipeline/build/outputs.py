@@ -36,14 +36,18 @@ class Outputs:
         self._rows: list[Row] = []
 
     def is_fresh(self, path: Path, key: str) -> bool:
-        """Also claims the file for this job."""
+        """Also counts the file among this job's results. One that is not fresh may then be written."""
         self._keys[self._store.name_of(path)] = key
-        return self._store.is_fresh(path, key)
+        if not (fresh := self._store.is_fresh(path, key)):
+            self._store.claim(self._video, path)
+        return fresh
 
     def labels(self, path: Path, key: str, make: Callable[[], Labels]) -> Labels:
         """Always read back from the file, so that a first build and a rerun go on from the same numbers."""
         if not self._store.is_fresh(path, key):
-            make().save(path)
+            made = make()
+            self._store.claim(self._video, path)
+            made.save(path)
             self._store.stamp(path, key)
         self._keys[self._store.name_of(path)] = key
         return Labels.load(path)
@@ -60,6 +64,7 @@ class Outputs:
             )
             if not self.is_fresh(self._store.clip_video(clip), keys[clip]):
                 # Old labels must never stand beside new pixels.
+                self._store.claim(self._video, self._store.clip_labels(clip))
                 self._store.clip_labels(clip).unlink(missing_ok=True)
                 stale[self._store.clip_video(clip)] = path
 

@@ -116,5 +116,8 @@ def plan_takes(settings: SynthSettings, store: Store) -> list[SynthJob]:
 
 def write_footage_manifest(store: Store) -> None:
     videos = [{"path": store.root / name} for r in store.records() for name in r.outputs if name.startswith("videos/")]
-    if videos:
-        write_manifest(store.root / "videos" / "manifest.yaml", videos, _HEADER)
+    path = store.root / "videos" / "manifest.yaml"
+    edited = path.exists() and store.stamped_sha256(path) != store.hash_of(path)
+    if videos and not edited and not store.is_fresh(path, key := content_key(list(map(str, videos)))):
+        write_manifest(path, videos, _HEADER)
+        store.stamp(path, key)

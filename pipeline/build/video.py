@@ -1,5 +1,6 @@
 """Build one video: survey it, then label, plan and render each of its shots."""
 
+import shutil
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -26,6 +27,7 @@ from dynacam.pipeline.perception.observations import Observations
 from dynacam.pipeline.review.apply import Reviewed, review, with_rejections
 from dynacam.pipeline.video.decode import Reader, Video
 from dynacam.pipeline.video.frames import Frame
+from dynacam.pipeline.video.layout import Layout
 from dynacam.pipeline.video.survey import Shot, Survey, survey
 
 Cached = TypeVar("Cached", Survey, Observations)
@@ -36,14 +38,15 @@ class VideoBuild:
 
     def __init__(self, job: VideoJob, workshop: Workshop) -> None:
         self._job, self._source, self._workshop, self._store = job, job.source, workshop, workshop.store
-        self._video = Video(job.source.path, job.source.fps)
         self._body = load_body(job.settings.smpl)
         self._outputs = Outputs(job.id, job.source.split or job.settings.splits.of(job.hashes["path"]), workshop)
-        self._footage_key = content_key(VERSIONS["survey"], job.hashes["path"], job.source.fps, job.source.projection)
+        self._footage_key = content_key(VERSIONS["survey"], job.hashes["path"], job.source.fps, vars(job.source.given))
         self._misfits: list[str] = []
         self._applied: set[str] = set()
         # Each stage reads on from where it stopped, so that many shots still cost one pass.
-        self._readers: dict[str, Reader] = defaultdict(partial(Reader, self._video, workshop.threads))
+        self._readers: dict[str, Reader] = defaultdict(
+            lambda: Reader(self._video(self._survey.layout), workshop.threads)
+        )
 
     def run(self) -> Record:
         shots = self._survey.shots
@@ -59,6 +62,7 @@ class VideoBuild:
             "settings": described(self._job.settings),
             "projection": "equirectangular" if self._survey.panoramic else "flat",
             "projection_from": self._survey.projection_from,
+            "layout": self._survey.layout.record(),
             "shots": [[shot.start, shot.stop] for shot in shots],
         }
         job = self._job
@@ -68,6 +72,9 @@ class VideoBuild:
         )
         decisions = [decision.model_dump(mode="json") for decision in job.decisions]
         return replace(record, decisions_file=str(job.decisions_file), decisions=decisions)
+
+    def _video(self, layout: Layout) -> Video:
+        return Video(self._source.path, self._source.fps, layout)
 
     def _cached(self, kind: type[Cached], stage: str, key: str, make: Callable[[], Cached]) -> Cached:
         path = self._store.cache / stage / f"{key}.npz"
@@ -79,8 +86,9 @@ class VideoBuild:
 
     @cached_property
     def _survey(self) -> Survey:
-        panoramic = {"auto": None, "flat": False, "equirectangular": True}[self._source.projection]
-        make = partial(survey, self._video, panoramic, self._workshop.threads, self._workshop.progress)
+        make = partial(
+            survey, self._video(Layout()), self._source.given, self._workshop.threads, self._workshop.progress
+        )
         return self._cached(Survey, "survey", self._footage_key, make)
 
     def _check_settings(self) -> None:
@@ -147,9 +155,11 @@ class VideoBuild:
         return labels, replace(reviewed, labels=self._outputs.labels(published, key, lambda: reviewed.labels)), key
 
     def _label(self, name: str, shot: Shot, seen_key: str) -> Labels:
-        seen = self._cached(Observations, "perceive", seen_key, lambda: self._perceive_shot(shot))
+        scratch = self._store.cache / "unfinished" / seen_key
+        seen = self._cached(Observations, "perceive", seen_key, partial(self._perceive_shot, shot, scratch))
+        shutil.rmtree(scratch, ignore_errors=True)
         if not len(seen):
-            raise Rejected("no people were found")
+            raise Rejected("no people were found; if there are some, they are too small or hidden for this --detector")
         from dynacam.pipeline.fitting.source import label_source
 
         source, progress = self._source, self._workshop.progress
@@ -160,16 +170,23 @@ class VideoBuild:
                 models |= {role: {"name": field, "family": "file", "sha256": self._job.hashes[field]} for role in roles}
         with self._workshop.timing("fit"):
             labels = label_source(
-                seen, self._survey, shot, source.hints, self._body, models["pose"]["family"], progress
+                seen,
+                self._survey,
+                shot,
+                source.hints_under(self._survey.layout),
+                self._body,
+                models["pose"]["family"],
+                progress,
             )
         if not labels["accepted"].any():
             reasons, counts = np.unique(labels["rejection"], return_counts=True)
             raise Rejected(
                 "no person could be labelled well" + (f" ({reasons[counts.argmax()]})" if len(labels) else "")
             )
-        return labels.with_arrays(meta={**labels.meta, "source_id": name, "models": models})
+        about = {"source_id": name, "models": models, "layout": self._survey.layout.record()}
+        return labels.with_arrays(meta=labels.meta | about)
 
-    def _perceive_shot(self, shot: Shot) -> Observations:
+    def _perceive_shot(self, shot: Shot, scratch: Path) -> Observations:
         from dynacam.pipeline.perception.external import read_external
         from dynacam.pipeline.perception.perceive import perceive, viewing_camera
 
@@ -189,6 +206,7 @@ class VideoBuild:
             labeller.pose,
             self._workshop.threads,
             given and given.during(shot.start, shot.stop),
+            scratch,
         )
 
     def _relabel(self, video: Path, seen_key: str, by_geometry: Callable[[], Labels]) -> Labels:

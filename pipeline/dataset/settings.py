@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationInfo, field_validator, model_validator
 
 from dynacam.pipeline.perception.catalog import ModelSet, known_names
+from dynacam.pipeline.video.layout import Given, Layout
 
 Split = Literal["train", "val", "test"]
 Recipe = Literal["world", "paper"]
@@ -107,7 +108,9 @@ class Hints(Strict):
 class Source(Hints):
     path: ExistingPath
     id: Annotated[str, Field(pattern=r"^\w[^/\\:*?\"<>|\x00-\x1f]*$", max_length=100)] | None = None
-    projection: Literal["auto", "flat", "equirectangular"] = "auto"
+    projection: Literal["auto", "flat", "equirectangular", "cubemap"] = "auto"
+    stereo: Literal["auto", "mono", "top-bottom", "side-by-side"] = "auto"
+    bars: Literal["auto", "keep"] = "auto"
     fps: Annotated[float, Field(ge=0.1, le=1000)] | None = None
     split: Split | None = None
     clips: ClipCount | None = None
@@ -128,6 +131,19 @@ class Source(Hints):
     @property
     def hints(self) -> Hints:
         return Hints(**{name: getattr(self, name) for name in Hints.model_fields})
+
+    @property
+    def given(self) -> Given:
+        """Whatever is measured in the file's own pixels keeps the bars in place."""
+        windows = any(path.keyframes[0].x_px is not None for path in self.paths)
+        in_pixels = self.detections or self.keypoints or windows
+        return Given(self.projection, self.stereo, "keep" if in_pixels else self.bars)
+
+    def hints_under(self, layout: Layout) -> Hints:
+        if self.intrinsics is None or layout.crop is None:
+            return self.hints
+        centre = {"cx": self.intrinsics.cx - layout.crop[0], "cy": self.intrinsics.cy - layout.crop[1]}
+        return self.hints.model_copy(update={"intrinsics": self.intrinsics.model_copy(update=centre)})
 
 
 class Splits(Strict):

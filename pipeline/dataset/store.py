@@ -1,6 +1,7 @@
 """The dataset's folder: where things go, and whether they are up to date. Nothing heavy is imported here."""
 
 import json
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, field, replace
@@ -10,7 +11,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from dynacam.pipeline.errors import InputError
-from dynacam.pipeline.files import FORMAT_VERSION, content_key, sha256_of, write_json
+from dynacam.pipeline.files import FORMAT_VERSION, content_key, is_scratch, sha256_of, write_json, write_text
 from dynacam.pipeline.video.files import frame_files
 
 DESCRIPTION, INDEX = "dataset.json", "index.parquet"
@@ -153,6 +154,34 @@ class Store:
     def is_fresh(self, path: Path, key: str) -> bool:
         return path.is_file() and _read_json(self._stamp_file(path)) == {"key": key, "sha256": self.hash_of(path)}
 
+    def _claims(self, video: str) -> Path:
+        return self.cache / "claims" / content_key(video)
+
+    def claim(self, video: str, path: Path) -> None:
+        """Before a job writes `path`. What is there from then on is the build's own, even if it is killed."""
+        note = self._claims(video) / content_key(self.name_of(path))
+        if not (note.exists() and self.stamped_sha256(path) is None):
+            self._spare(path)
+            write_text(note, self.name_of(path))
+            self._stamp_file(path).unlink(missing_ok=True)
+
+    def _spare(self, path: Path) -> None:
+        """Move a file out of harm's way, unless it is as a build wrote it."""
+        if path.is_file() and (digest := self.hash_of(path)) != self.stamped_sha256(path):
+            kept = self.cache / "set-aside" / digest[:12] / self.name_of(path)
+            kept.parent.mkdir(parents=True, exist_ok=True)
+            path.replace(kept)
+
+    def set_aside(self) -> set[Path]:
+        return {path for path in (self.cache / "set-aside").rglob("*") if path.is_file()}
+
+    def sweep(self) -> None:
+        """Remove the half-written files of killed workers. Only for the holder of the folder."""
+        folders = [self.cache, *(self.root / name for name in ("sources", "clips", "videos"))]
+        for path in [*self.root.iterdir(), *(path for folder in folders for path in folder.rglob(".partial-*"))]:
+            if is_scratch(path):
+                path.unlink(missing_ok=True)
+
     def _record_file(self, video: str) -> Path:
         return self.cache / "records" / f"{content_key(video)}.json"
 
@@ -170,27 +199,31 @@ class Store:
         return all(self.is_fresh(self.root / name, key) for name, key in record.outputs.items())
 
     def commit(self, record: Record) -> None:
-        """Replace a video's record, and remove the files that only the old one made."""
-        old = self.record(record.id)
+        """Replace a video's record, and remove the files that only earlier builds made."""
+        self._tidy(record.id, kept=set(record.outputs))
         write_json(self._record_file(record.id), asdict(record))
-        self._remove(set(old.outputs if old else ()) - set(record.outputs))
 
     def commit_failure(self, video: str, origin: str, reason: str) -> None:
         """What an earlier build made of this video stays on disk."""
-        old = self.record(video)
         failed = Record(video, "", [Row(video, video, None, "failed", reason)], origin=origin)
-        self.commit(replace(failed, outputs=old.outputs, decisions_file=old.decisions_file) if old else failed)
+        if old := self.record(video):
+            failed = replace(failed, outputs=old.outputs, decisions_file=old.decisions_file)
+        write_json(self._record_file(video), asdict(failed))
 
     def drop(self, record: Record) -> None:
+        self._tidy(record.id, kept=set())
         self._record_file(record.id).unlink()
-        self._remove(set(record.outputs))
 
-    def _remove(self, names: set[str]) -> None:
-        for path in (self.root / name for name in names):
-            if path.resolve().is_relative_to(self.root.resolve()):
+    def _tidy(self, video: str, kept: set[str]) -> None:
+        old = self.record(video)
+        claimed = {note.read_text(encoding="utf-8") for note in self._claims(video).glob("[!.]*")}
+        for name in {*(old.outputs if old else ()), *claimed} - kept:
+            if (path := self.root / name).resolve().is_relative_to(self.root.resolve()):
+                self.claim(video, path)
                 path.unlink(missing_ok=True)
                 with suppress(OSError):
                     path.parent.rmdir()
+        shutil.rmtree(self._claims(video), ignore_errors=True)
 
 
 def _as_record(stored: Any) -> Record | None:

@@ -15,6 +15,12 @@ class Reduced:
     """(S, S + 1): the shared unknowns' matrix, then their right-hand side."""
     _frames: np.ndarray
 
+    @classmethod
+    def joined(cls, parts: list[tuple["Reduced", np.ndarray]]) -> "Reduced":
+        """From overlapping windows of one sequence, each with the frames that it answers for."""
+        frames = np.concatenate([part._frames[own] for part, own in parts])
+        return cls(np.sum([part.equations for part, _ in parts], 0), frames)
+
     def frame_steps(self, shared_step: np.ndarray) -> np.ndarray:
         return np.asarray(self._frames[..., -1] - self._frames[..., :-1] @ shared_step)
 

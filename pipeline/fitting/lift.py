@@ -18,8 +18,10 @@ _TRUNK = [k for k in POINTS if k not in ARMS + LEGS]
 _ORDERS = np.array(
     [among_points([swapped(part)[k] for k in POINTS]) for part in ([], LEGS, ARMS, ARMS + LEGS, POINTS, _TRUNK + ARMS)]
 )
-_MIRROR = _ORDERS[4].tolist()
+_MIRROR = among_points([swapped(POINTS)[k] for k in POINTS])
 _SWAP_COST = np.array([0, 2, 4, 6, 4, 4])
+_Opinion = dict[str, np.ndarray]
+"""The fields of `Lifted` that the regressor gives."""
 
 
 @dataclass(frozen=True)
@@ -59,43 +61,50 @@ def _window(evidence: Evidence, rows: np.ndarray) -> list[torch.Tensor]:
     return [torch.from_numpy(a).float() for a in (xy, confidence, offset_s, evidence.cue_depth_m[rows])]
 
 
-def _ask(inputs: torch.Tensor) -> list[np.ndarray]:
+def _ask(inputs: torch.Tensor) -> _Opinion:
     network = load_track_regressor()
     guess = network(inputs)
     gait = network.gait(guess)
-    outputs = [guess.R_view_root, guess.code, guess.spread, gait.contact_logit.sigmoid()]
-    outputs += [gait.velocity_m_s, gait.spread[:, :3], gait.up, gait.spread[:, 3:]]
-    return [output.double().numpy() for output in outputs]
+    outputs = {
+        "R_view_root": guess.R_view_root,
+        "code": guess.code,
+        "spread": guess.spread,
+        "contact": gait.contact_logit.sigmoid(),
+        "velocity_m_s": gait.velocity_m_s,
+        "velocity_spread": gait.spread[:, :3],
+        "up": gait.up,
+        "up_spread": gait.spread[:, 3:],
+    }
+    return {name: output.double().numpy() for name, output in outputs.items()}
 
 
-def _opinions(evidence: Evidence, rows: np.ndarray, rig: Rig) -> list[list[np.ndarray]]:
+def _opinions(evidence: Evidence, rows: np.ndarray, rig: Rig) -> list[_Opinion]:
     """The regressor without the pose model's depth cue, the same in a mirror, and with the cue if there is one."""
     xy, confidence, offset_s, cue = _window(evidence, rows)
-    plain = _ask(features(xy, confidence, offset_s, cue * torch.nan))
-    mirrored = features(xy[:, :, _MIRROR] * torch.tensor([-1, 1]), confidence[:, :, _MIRROR], offset_s, cue * torch.nan)
-    R, code, spread, contact, velocity, velocity_spread, up, up_spread = _ask(mirrored)
-    flip, code = np.array([-1, 1, 1]), rig.space.mirrored(code)
-    back = [
-        R * np.outer(flip, flip),
-        code,
-        spread,
-        np.roll(contact, 2, 1),
-        velocity * flip,
-        velocity_spread,
-        up * flip,
-        up_spread,
-    ]
-    return [plain, back, *([_ask(features(xy, confidence, offset_s, cue))] if cue.isfinite().any() else [])]
+    plain, flip = _ask(features(xy, confidence, offset_s, cue * torch.nan)), np.array([-1, 1, 1])
+    other = _ask(
+        features(xy[:, :, _MIRROR] * torch.tensor([-1, 1]), confidence[:, :, _MIRROR], offset_s, cue * torch.nan)
+    )
+    other |= {
+        "R_view_root": other["R_view_root"] * np.outer(flip, flip),
+        "code": rig.space.mirrored(other["code"]),
+        "contact": np.roll(other["contact"], 2, 1),
+        "velocity_m_s": other["velocity_m_s"] * flip,
+        "up": other["up"] * flip,
+    }
+    return [plain, other, *([_ask(features(xy, confidence, offset_s, cue))] if cue.isfinite().any() else [])]
 
 
 def _regress(evidence: Evidence, rig: Rig) -> Lifted:
-    batches = np.array_split(np.arange(len(evidence)), -(-len(evidence) // _BATCH))
-    means = [[np.mean(one, 0) for one in zip(*_opinions(evidence, rows, rig), strict=True)] for rows in batches]
-    R, code, spread, contact, velocity, velocity_spread, up, up_spread = map(np.concatenate, zip(*means, strict=True))
-    R, up = rotations.nearest(R), rotations.unit(up)
-    points = rig.pose(R, code, np.zeros(10))[2]
-    root = translation(points, evidence.xy, evidence.confidence)
-    return Lifted(R, code, spread, contact, velocity, velocity_spread, up, up_spread, points, root, evidence.confidence)
+    parts = []
+    for rows in np.array_split(np.arange(len(evidence)), -(-len(evidence) // _BATCH)):
+        opinions, confidence = _opinions(evidence, rows, rig), evidence.confidence[rows]
+        mean = {name: np.mean([opinion[name] for opinion in opinions], 0) for name in opinions[0]}
+        mean |= {"R_view_root": rotations.nearest(mean["R_view_root"]), "up": rotations.unit(mean["up"])}
+        points = rig.pose(mean["R_view_root"], mean["code"], np.zeros(10))[2]
+        root = translation(points, evidence.xy[rows], confidence)
+        parts.append(Lifted(**mean, points=points, root_m=root, inliers=confidence))
+    return Lifted.joined(parts)
 
 
 def mend_sides(evidence: Evidence, points_view: np.ndarray) -> Evidence:

@@ -38,14 +38,18 @@ def _overhang_m(evidence: Evidence, points: np.ndarray) -> np.ndarray:
     return np.asarray(np.nan_to_num(beyond_m).max(1).clip(0))
 
 
-def signs(
-    evidence: Evidence, points: np.ndarray, guessed: np.ndarray, crowding: np.ndarray, shot_s: float
+def _signs(
+    evidence: Evidence,
+    points: np.ndarray,
+    guessed: np.ndarray,
+    crowding: np.ndarray,
+    overhang_m: np.ndarray,
+    shot_s: float,
 ) -> dict[str, np.ndarray]:
     """Per row. `points` are the fit's and `guessed` the regressor's, both in the row's view."""
     time_s, seen = evidence.time_s, evidence.seen
-    overhang_m = _overhang_m(evidence, points)
+    miss = np.linalg.norm(evidence.errors(points)[:, _LIMBS], axis=-1)
     points, guessed, confidence = points[:, _LIMBS], guessed[:, _LIMBS], evidence.confidence[:, _LIMBS]
-    miss = np.linalg.norm(points[..., :2] / np.maximum(points[..., 2:], 0.05) - evidence.xy[:, _LIMBS], axis=-1)
     miss_m = np.minimum(miss * points[..., 2].mean(1, keepdims=True), 0.5)
     moved = points - guessed
     sigma_frames = 0.15 / np.median(np.diff(time_s))
@@ -76,14 +80,15 @@ def judge_rows(
     evidence: Evidence, points: np.ndarray, guessed: np.ndarray, crowding: np.ndarray, shot_s: float
 ) -> tuple[np.ndarray, np.ndarray]:
     """One track's scores and rejections. A rejection is named after the sign that weighs most."""
-    found = signs(evidence, points, guessed, crowding, shot_s)
+    overhang_m = _overhang_m(evidence, points)
+    found = _signs(evidence, points, guessed, crowding, overhang_m, shot_s)
     weighed = np.stack(
         [weight * np.log((found[name] + floor) / (usual + floor)) for name, (floor, usual, weight) in SIGNS.items()]
     )
     score = expit(2 * (SUSPICION - weighed.sum(0)))
     gap_s, height_px = _gap_s(evidence), MEAN_STATURE_M * evidence.px_per_rad / np.abs(points[..., 2].mean(1))
     barred = {
-        NO_POSE: _overhang_m(evidence, points) > MAX_OVERHANG_M,
+        NO_POSE: overhang_m > MAX_OVERHANG_M,
         LONG_GAP: gap_s > MAX_BRIDGE_S,
         "occluded": gap_s > MAX_ACCEPTED_GAP_S,
         "too_small": height_px < MIN_HEIGHT_PX,

@@ -4,6 +4,8 @@ A track is solved for a person of the mean stature. From a fixed camera every ot
 true one is a plain scaling afterwards, and no term here can gain by shrinking the person.
 """
 
+from copy import copy
+
 import numpy as np
 from scipy.ndimage import gaussian_filter1d, median_filter
 from scipy.special import expit, logit
@@ -38,6 +40,8 @@ STILL_M_S = 0.45
 """A fitted sole slower than this counts in favour of contact."""
 TILT_BIAS_RAD = 0.025
 """No amount of walking shows the ground's tilt better than this."""
+WINDOW_FRAMES = 1200
+_MARGIN_S = 2.5
 
 _SOLES, _ANKLES = among_points(SOLES), among_points(ANKLES)
 _SHARED, _LEVEL = 13, 10
@@ -93,7 +97,9 @@ class TrackFit:
     @property
     def points(self) -> np.ndarray:
         """(T, P, 3) in the world."""
-        return np.asarray(self._rig.pose(self.R_root, self.code, self.betas)[2] + self.root[:, None])
+        parts = (slice(start, start + WINDOW_FRAMES) for start in range(0, len(self.root), WINDOW_FRAMES))
+        about_hips = [self._rig.pose(self.R_root[rows], self.code[rows], self.betas)[2] for rows in parts]
+        return np.asarray(np.concatenate(about_hips) + self.root[:, None])
 
     @property
     def sight(self) -> np.ndarray:
@@ -112,7 +118,22 @@ class TrackFit:
         log_odds = logit(self.lifted.contact.clip(1e-3, 1 - 1e-3)) + (STILL_M_S - speed) / 0.1
         self.contact, self._slide_m_s = expit(log_odds) * self.evidence.seen[:, None], HOLD_M_S
 
+    def _part(self, rows: np.ndarray) -> "TrackFit":
+        part = copy(self)
+        part.evidence, part.lifted, part._dt = self.evidence.rows(rows), self.lifted.rows(rows), self._dt[rows[:-1]]
+        for name in ("root", "R_root", "code", "contact", "_share", "_distance_m", "_R_prior", "_velocity_prior"):
+            setattr(part, name, getattr(self, name)[rows])
+        return part
+
     def equations(self, leniency: float) -> Reduced:
+        """A long track is taken in overlapping windows, which share its shape and floor, so memory stays bounded."""
+        count, margin, parts = len(self.root), int(_MARGIN_S * self._per_s) + 2, []
+        for core in np.array_split(np.arange(count), -(-count // WINDOW_FRAMES)):
+            rows = np.arange(max(core[0] - margin, 0), min(core[-1] + 1 + margin, count))
+            parts.append((self._part(rows)._equations(leniency), core - rows[0]))
+        return Reduced.joined(parts)
+
+    def _equations(self, leniency: float) -> Reduced:
         points, by_frame, by_shape = linearise(self._rig, self.R_root, self.code, self.betas)
         points += self.root[:, None]
         by_shared = np.pad(by_shape, ((0, 0), (0, 0), (0, 0), (0, _SHARED - 10)))

@@ -1,5 +1,6 @@
 """Turn fitted bodies into labels."""
 
+from copy import deepcopy
 from dataclasses import dataclass
 from typing import Self
 
@@ -39,6 +40,7 @@ class Bodies:
 def as_labels(filmed: Labels, seen: Observations, bodies: Bodies, body: Body) -> Labels:
     """`filmed` has the cameras, frames and identities. A person without a body stays as a box to be ignored."""
     # An ignore region must cover the person, which a body that is plainly too small does not.
+    bodies = deepcopy(bodies)
     for unsure in (bodies.pose, bodies.betas, bodies.root_world):
         unsure[bodies.rejection == NO_POSE] = np.nan
     observed = np.where(seen.keypoints[..., 2:] > 0, seen.keypoints, np.nan)

@@ -1,11 +1,11 @@
 """A folder of BVH or AMASS motions."""
 
-import zipfile
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
+from dynacam.pipeline.arrays import UNREADABLE, read_npz
 from dynacam.pipeline.body.model import Body
 from dynacam.pipeline.errors import InputError
 from dynacam.pipeline.geometry import rotations
@@ -25,11 +25,11 @@ def smpl_hips(orientation: np.ndarray) -> np.ndarray:
 def read_amass(path: Path, body: Body) -> Motion:
     """AMASS is z-up, and its `trans` moves SMPL's origin rather than its hips."""
     try:
-        with np.load(path) as arrays:
-            rate = float(arrays["mocap_framerate" if "mocap_framerate" in arrays else "mocap_frame_rate"])
-            pose = np.pad(arrays["poses"][:, :66].reshape(-1, 22, 3), ((0, 0), (0, 2), (0, 0)))
-            root = arrays["trans"] + smpl_hips(pose[:, 0])
-    except (OSError, KeyError, ValueError, IndexError, zipfile.BadZipFile) as error:
+        arrays = read_npz(path, ("mocap_framerate", "mocap_frame_rate", "poses", "trans"))
+        rate = float(arrays["mocap_framerate" if "mocap_framerate" in arrays else "mocap_frame_rate"])
+        pose = np.pad(arrays["poses"][:, :66].reshape(-1, 22, 3), ((0, 0), (0, 2), (0, 0)))
+        root = arrays["trans"] + smpl_hips(pose[:, 0])
+    except (*UNREADABLE, LookupError) as error:
         raise InputError(f"{path} cannot be read as an AMASS motion: {error}") from error
     return on_floor(Motion(path.stem, np.arange(len(pose)) / rate, pose, root).turned(_R_Y_UP_Z_UP), body)
 

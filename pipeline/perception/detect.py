@@ -7,6 +7,7 @@ import numpy as np
 
 from dynacam.pipeline.geometry import boxes
 from dynacam.pipeline.geometry.cameras import Camera
+from dynacam.pipeline.perception.checkpoint import Checkpoint, State
 from dynacam.pipeline.perception.detectors import CONFIDENT, Detector
 from dynacam.pipeline.perception.tiles import spare_resolution, tiles_for
 from dynacam.pipeline.perception.watcher import COARSE, TileWatcher
@@ -16,6 +17,7 @@ DETECTION_INTERVAL_S = 0.13
 _ZOOMS = (1.3, 1.8)
 """Finer tiles are worth having from this much spare resolution, and up to this much."""
 _SMALL_PX, _PROBE_EVERY = 60, 24
+_REMEMBERED = ("shown", "found")
 
 
 @dataclass(frozen=True)
@@ -46,6 +48,13 @@ class FrameDetector:
             )
         return _merged(np.concatenate(rows), self._camera.period_px)
 
+    def state(self, name: str) -> State:
+        return {f"{name} {k} {part}": getattr(w, part) for k, w in enumerate(self._watchers) for part in _REMEMBERED}
+
+    def restore(self, name: str, state: State) -> None:
+        for k, watcher in enumerate(self._watchers):
+            vars(watcher).update({part: state[f"{name} {k} {part}"] for part in _REMEMBERED})
+
 
 class ZoomingDetector:
     """Now and then tries finer tiles if the people are small or absent, and keeps to them once they find more."""
@@ -70,6 +79,18 @@ class ZoomingDetector:
         self._calls += 1
         return found
 
+    def state(self) -> State:
+        fine = {} if self._fine is None else self._fine.state("fine")
+        return {"calls": self._calls, "choosing": bool(fine), **self._usual.state("usual"), **fine}
+
+    def restore(self, state: State) -> None:
+        self._calls = int(state["calls"])
+        if self._fine is not None and state["choosing"]:
+            self._fine.restore("fine", state)
+        elif self._fine is not None:
+            self._usual, self._fine = self._fine, None
+        self._usual.restore("usual", state)
+
 
 def _merged(found: np.ndarray, period_px: float | None) -> np.ndarray:
     """One box per person, from rows of box, score, whether the tile's edge cut it, and tile."""
@@ -93,8 +114,22 @@ def detection_frames(time_s: np.ndarray, interval_s: float = DETECTION_INTERVAL_
     return np.union1d(np.arange(0, len(time_s), stride), [len(time_s) - 1])
 
 
-def detect(frames: Iterable[Frame], wanted: np.ndarray, detector: Detector, camera: Camera) -> list[Detections]:
+def detect(
+    frames: Iterable[Frame],
+    wanted: np.ndarray,
+    detector: Detector,
+    camera: Camera,
+    checkpoint: Checkpoint | None = None,
+) -> list[Detections]:
     """`wanted` counts from the shot's first frame."""
-    find, chosen = ZoomingDetector(detector, camera), set(wanted.tolist())
-    found = ((k, find(frame)) for k, frame in enumerate(frames) if k in chosen)
-    return [Detections(k, rows[:, :4], rows[:, 4]) for k, rows in found]
+    find, checkpoint = ZoomingDetector(detector, camera), checkpoint or Checkpoint()
+    found: list[np.ndarray] = []
+    if saved := checkpoint.load():
+        find.restore(saved)
+        found = np.split(saved["rows"], np.cumsum(saved["counts"])[:-1])
+    left = set(wanted[len(found) :].tolist())
+    for k, frame in enumerate(frames):
+        if k in left:
+            found.append(find(frame))
+            checkpoint.offer(lambda: {"rows": np.concatenate(found), "counts": list(map(len, found)), **find.state()})
+    return [Detections(k, rows[:, :4], rows[:, 4]) for k, rows in zip(wanted.tolist(), found, strict=False)]

@@ -13,9 +13,10 @@ from pathlib import Path
 from platformdirs import user_cache_path
 
 from dynacam.pipeline.errors import InputError
-from dynacam.pipeline.files import atomic, sha256_of
+from dynacam.pipeline.files import atomic, content_key, sha256_of, write_text
 
 _REFUSALS = (401, 403, 404, 451)
+_ADVICE = "run the same again to go on, or set HF_HUB_OFFLINE=1 to use the models that are on this machine"
 
 
 class HubRefusal(InputError):
@@ -28,14 +29,24 @@ def cache_dir() -> Path:
 
 @contextmanager
 def _asking_hub(repo: str) -> Iterator[None]:
+    """Offline, the hub's last answer stands, so that the same models are chosen."""
+    from huggingface_hub import is_offline_mode
+
+    refused = cache_dir() / "refused" / content_key(repo)
+    if is_offline_mode():
+        raise HubRefusal(f"{repo} is not on this machine, and HF_HUB_OFFLINE is set")
     try:
         yield
     except Exception as error:
         # The hub's client wraps some refusals in the same exception as a dead network.
         statuses = [getattr(getattr(e, "response", None), "status_code", None) for e in (error, error.__cause__)]
         if any(status in _REFUSALS for status in statuses):
+            write_text(refused, repo)
+        if refused.exists():
             raise HubRefusal(f"the model hub refuses {repo}") from error
-        raise InputError(f"{repo} could not be downloaded from the model hub: {error.__cause__ or error}") from error
+        cause = str(error.__cause__ or error).partition("\n")[0]
+        raise InputError(f"{repo} could not be downloaded from the model hub ({cause}); {_ADVICE}") from error
+    refused.unlink(missing_ok=True)
 
 
 def from_hub(repo: str, filename: str) -> Path:
@@ -75,7 +86,17 @@ class WheelFile:
             return path
         options = ["--no-deps", "--only-binary=:all:", "--platform=manylinux2014_x86_64", "--python-version=3.11"]
         with tempfile.TemporaryDirectory() as folder, atomic(path) as scratch:
-            command = [sys.executable, "-m", "pip", "download", *options, "--dest", folder, self.requirement]
+            command = [
+                sys.executable,
+                "-m",
+                "pip",
+                "download",
+                "--disable-pip-version-check",
+                *options,
+                "--dest",
+                folder,
+                self.requirement,
+            ]
             pip = subprocess.run(command, capture_output=True, text=True, check=False)
             if pip.returncode:
                 raise InputError(f"{self.requirement} could not be downloaded: {pip.stderr.strip().splitlines()[-1]}")

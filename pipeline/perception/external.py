@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from natsort import natsorted
 
+from dynacam.pipeline.arrays import check_size
 from dynacam.pipeline.errors import InputError
 from dynacam.pipeline.geometry import boxes
 from dynacam.pipeline.geometry.cameras import Size
@@ -116,6 +117,7 @@ def _from_coco(people: list[dict[str, Any]], images: list[dict[str, Any]] | None
 
 def _read_json(path: Path, frames: int) -> External:
     try:
+        check_size(path.stat().st_size)
         document = json.loads(path.read_bytes())
         if isinstance(document, dict) and "instance_info" in document:
             # MMPose's demo scripts count frames from 1, and its inferencer from 0.

@@ -2,12 +2,14 @@
 
 from collections.abc import Callable, Iterator
 from functools import cache
+from pathlib import Path
 
 import numpy as np
 
 from dynacam.pipeline.geometry.cameras import Camera, Equirect, Pinhole, Size, intrinsics
 from dynacam.pipeline.perception import proof
 from dynacam.pipeline.perception.catalog import Model
+from dynacam.pipeline.perception.checkpoint import Checkpoint
 from dynacam.pipeline.perception.detect import detect, detection_frames
 from dynacam.pipeline.perception.detectors import Detector, Detr, Yolo
 from dynacam.pipeline.perception.estimators import BlazePose, Estimator, VitPose
@@ -51,14 +53,21 @@ def perceive(
     pose: Model,
     threads: int = 1,
     given: External | None = None,
+    scratch: Path | None = None,
 ) -> Observations:
-    """Two passes, so that a crop between two detections can use both. What is `given` replaces its model."""
+    """Two passes, so that a crop between two detections can use both. What is `given` replaces its model.
+
+    A call that is killed goes on from what it left in the folder `scratch`.
+    """
+    detecting, posing = (Checkpoint(scratch and scratch / f"{stage}.npz") for stage in ("detect", "pose"))
     if given is None:
         wanted = detection_frames(time_s)
-        found = detect(frames("detect"), wanted, load_detector(detector, threads), camera)
+        found = detect(frames("detect"), wanted, load_detector(detector, threads), camera, detecting)
     else:
         wanted, found = given.detections(len(time_s))
     tracks = track(found, time_s, camera.period_px)
     if given is not None and given.keypoints is not None:
         return observe(frames("pose"), tracks, wanted, lambda: given.look_up, threads)
-    return observe(frames("pose"), tracks, wanted, lambda: CropFollower(camera, load_estimator(pose, threads)), threads)
+    return observe(
+        frames("pose"), tracks, wanted, lambda: CropFollower(camera, load_estimator(pose, threads)), threads, posing
+    )

@@ -11,6 +11,7 @@ from dynacam.pipeline.geometry import boxes, rotations
 from dynacam.pipeline.geometry.cameras import Camera, nearest_turn
 from dynacam.pipeline.labels import groups
 from dynacam.pipeline.perception.appearance import PARTS
+from dynacam.pipeline.perception.checkpoint import Checkpoint, State
 from dynacam.pipeline.perception.crops import Aim, Look, aim_at, look
 from dynacam.pipeline.perception.detectors import CONFIDENT
 from dynacam.pipeline.perception.estimators import Estimator
@@ -66,6 +67,15 @@ class CropFollower:
         self._offset = offset
         return best
 
+    def state(self) -> np.ndarray:
+        last = [np.nan] * 5 if self._last is None else [*self._last.ray, self._last.half_height, self._last.roll]
+        return np.array([self._searched, *([np.nan] * 4 if self._offset is None else self._offset), *last])
+
+    def restore(self, state: np.ndarray) -> None:
+        self._searched = int(state[0])
+        if not np.isnan(state[1]):
+            self._offset, self._last = state[1:5], Aim(state[5:8], *state[8:])
+
     def _merit(self, found: Look, box: np.ndarray, score: float) -> float:
         """Confidence, less where the keypoints are not those of the person in the box."""
         sure = found.keypoints[found.keypoints[:, 2] > 0.1, :2]
@@ -99,10 +109,7 @@ def _offset_of(aim: Aim, base: Aim) -> np.ndarray:
     return np.array([*shift, np.clip(np.log(aim.half_height / base.half_height + 1e-6), -0.4, 1.0), aim.roll])
 
 
-def observe(
-    frames: Iterable[Frame], tracks: list[Track], detected: np.ndarray, follower: Callable[[], Follower], threads: int
-) -> Observations:
-    """`detected` holds the frames that the detector was asked about."""
+def _unposed(tracks: list[Track], detected: np.ndarray) -> Observations:
     spans = [np.arange(track.frame[0], track.frame[-1] + 1) for track in tracks]
     scores = []
     for track, span in zip(tracks, spans, strict=True):
@@ -113,7 +120,7 @@ def observe(
             np.minimum(answers[np.searchsorted(asked, span)], answers[np.searchsorted(asked, span, "right") - 1])
         )
     count = sum(map(len, spans))
-    seen = Observations(
+    return Observations(
         frame=np.concatenate([np.zeros(0, int), *spans]),
         track=np.repeat(np.arange(len(tracks)), [len(span) for span in spans]),
         box_xyxy=np.concatenate([np.zeros((0, 4)), *map(Track.boxes_at, tracks, spans)]),
@@ -122,14 +129,37 @@ def observe(
         cue_m=np.zeros((count, 25, 3), np.float32),
         appearance=np.zeros((count, PARTS, 3), np.float32),
     )
+
+
+def observe(
+    frames: Iterable[Frame],
+    tracks: list[Track],
+    detected: np.ndarray,
+    follower: Callable[[], Follower],
+    threads: int,
+    checkpoint: Checkpoint | None = None,
+) -> Observations:
+    """`detected` holds the frames that the detector was asked about."""
+    seen, checkpoint, done = _unposed(tracks, detected), checkpoint or Checkpoint(), 0
     by_frame, followers = groups(seen.frame), [follower() for _ in tracks]
+    remembering = [each for each in followers if isinstance(each, CropFollower)]
+    if saved := checkpoint.load():
+        done, states = int(saved.pop("done")), saved.pop("followers")
+        seen = Observations(**saved)
+        for each, own in zip(remembering, states, strict=True):
+            each.restore(own)
 
     def fill(row: int, image: np.ndarray) -> None:
         found = followers[seen.track[row]](image, seen.frame[row], seen.box_xyxy[row], seen.score[row])
         seen.keypoints[row], seen.cue_m[row], seen.appearance[row] = found.keypoints, found.cue_m, found.appearance
 
+    def state() -> State:
+        return {"done": done, "followers": [each.state() for each in remembering], **vars(seen)}
+
     with ThreadPoolExecutor(threads) as pool:
         for k, frame in enumerate(frames):
-            if k in by_frame:
+            if k >= done and k in by_frame:
                 list(pool.map(fill, by_frame[k], repeat(frame.rgb)))
+                done = k + 1
+                checkpoint.offer(state)
     return seen

@@ -6,7 +6,7 @@ import threading
 import warnings
 from collections.abc import Callable
 from contextlib import redirect_stderr
-from functools import cache
+from functools import cache, lru_cache
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -24,6 +24,8 @@ if TYPE_CHECKING:
     import torch
 
 Network = Callable[[np.ndarray], list[np.ndarray]]
+_MAX_SHAPES = 7
+"""As many as a panorama's tiles can have."""
 
 
 @cache
@@ -45,20 +47,20 @@ def read_graph(path: Path) -> Any:
 
 def on_cpu(graph: Any, threads: int, streams: int = 1) -> Network:
     """OpenVINO picks bfloat16 where the processor has it. The threads are shared out among `streams` callers."""
-    own = threading.local()
 
-    @cache
-    def compiled(shape: tuple[int, ...]) -> Any:
+    # Each shape holds its own copy of the weights.
+    @lru_cache(maxsize=_MAX_SHAPES)
+    def compiled(shape: tuple[int, ...]) -> tuple[Any, threading.local]:
         shaped = graph.clone()
         shaped.reshape(list(shape))
         settings = {"INFERENCE_NUM_THREADS": threads, "NUM_STREAMS": str(streams), "ENABLE_CPU_PINNING": False}
-        return ov.Core().compile_model(shaped, "CPU", settings)
+        return ov.Core().compile_model(shaped, "CPU", settings), threading.local()
 
     def run(batch: np.ndarray) -> list[np.ndarray]:
-        requests = vars(own).setdefault("requests", {})
-        if batch.shape not in requests:
-            requests[batch.shape] = compiled(batch.shape).create_infer_request()
-        return list(requests[batch.shape].infer([batch]).to_tuple())
+        model, own = compiled(batch.shape)
+        if not vars(own):
+            own.request = model.create_infer_request()
+        return list(own.request.infer([batch]).to_tuple())
 
     return run
 

@@ -30,25 +30,25 @@ class TileWatcher:
         )
         cells = np.stack(np.meshgrid(*map(np.arange, coarse.size)), -1)
         self._own = tile.owns(coarse.rays(cells) @ tile.R_view_source, _OWNERSHIP_SLACK_DEG).astype(np.uint8)
-        self._shown: np.ndarray | None = None
-        self._found = np.zeros((0, 5))
+        self.shown = np.zeros(0, np.uint8)
+        """The coarse picture that `found` is of; empty at first."""
+        self.found = np.zeros((0, 5))
 
     def __call__(self, frame: Frame, small: np.ndarray) -> np.ndarray:
         """The people that the tile answers for, in its own pixels."""
         now = cv2.blur(self._coarse_warp(small), (3, 3))
-        regions = None if self._shown is None else self._changed_regions(self._shown, now)
-        if regions is not None and not len(regions):
-            return self._found
+        regions = self._changed_regions(self.shown, now) if self.shown.size else self._whole[None]
+        if not len(regions):
+            return self.found
         image = self._warp(frame.rgb)
-        found = None if regions is None else self._in_windows(image, regions)
-        if found is None or regions is None or self._shown is None:
-            found, self._shown = self._detect(image, self._whole), now
+        if (found := self._in_windows(image, regions)) is None:
+            found, self.shown = self._detect(image, self._whole), now
         else:
             for left, top, right, bottom in np.maximum(regions // COARSE, 0).astype(int):
-                self._shown[top:bottom, left:right] = now[top:bottom, left:right]
+                self.shown[top:bottom, left:right] = now[top:bottom, left:right]
         rays = self.tile.view.rays(boxes.centre(found[:, :4])) @ self.tile.R_view_source
-        self._found = found[self.tile.owns(rays, _OWNERSHIP_SLACK_DEG)]
-        return self._found
+        self.found = found[self.tile.owns(rays, _OWNERSHIP_SLACK_DEG)]
+        return self.found
 
     def _detect(self, image: np.ndarray, window: np.ndarray) -> np.ndarray:
         left, top, right, bottom = window
@@ -62,7 +62,7 @@ class TileWatcher:
         if cv2.countNonZero(changed) < _CHANGED_CELLS:
             return np.zeros((0, 4))
         grown = changed.copy()
-        for left, top, right, bottom in (self._found[:, :4] / COARSE).astype(int):
+        for left, top, right, bottom in (self.found[:, :4] / COARSE).astype(int):
             grown[top : bottom + 1, left : right + 1] = 1
         grown = cv2.dilate(grown, np.ones((2 * _MARGIN_PX // COARSE + 1,) * 2, np.uint8))
         count, parts, stats, _ = cv2.connectedComponentsWithStats(grown)
@@ -74,7 +74,7 @@ class TileWatcher:
         cheaper = self._detector.any_size and 1.5 * len(regions) * np.prod(WINDOW) < np.prod(self.tile.view.size)
         if not cheaper or (boxes.extent(regions) > WINDOW).any() or (self._whole[2:] < WINDOW).any():
             return None
-        found = self._found
+        found = self.found
         for region in regions:
             corner = np.clip(boxes.centre(region) - np.divide(WINDOW, 2), 0, self._whole[2:] - WINDOW).astype(int)
             window = np.concatenate([corner, corner + WINDOW])

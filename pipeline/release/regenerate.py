@@ -19,6 +19,7 @@ from dynacam.pipeline.files import FORMAT_VERSION, atomic, checked_name, content
 from dynacam.pipeline.labels import Labels
 from dynacam.pipeline.release.publish import RELEASE
 from dynacam.pipeline.video.decode import Reader, Video
+from dynacam.pipeline.video.layout import Layout
 
 
 class _Video(BaseModel):
@@ -51,7 +52,8 @@ class RegenerateJob:
         if self.problem:
             raise InputError(self.problem)
         store, facts, outputs = workshop.store, self.video.facts, Outputs(self.id, "", workshop)
-        reader, theirs = Reader(Video(Path(self.origin), facts.get("fps")), workshop.threads), Store(self.release)
+        video = Video(Path(self.origin), facts.get("fps"), Layout.of(facts.get("layout")))
+        reader, theirs = Reader(video, workshop.threads), Store(self.release)
         for source in dict.fromkeys(row.source for row in self.video.rows):
             labels, clips = (
                 Labels.load(theirs.source_labels(source)),

@@ -65,7 +65,7 @@ def _cost(source: Source, settings: Settings, relabel: bool, share_of_clips: flo
     video = Video(source.path, source.fps)
     found, step_s = probe(video), np.diff([frame.time_s for frame in islice(decode(video), 10)])
     frames, megapixels = found.frames or sum(1 for _ in decode(video)), np.prod(found.size) / 1e6
-    panoramic = source.projection == "equirectangular" or (
+    panoramic = source.projection in ("equirectangular", "cubemap") or (
         source.projection == "auto" and found.size[0] == 2 * found.size[1]
     )
     size = (

@@ -47,9 +47,9 @@ def preview(manifest: Manifest, out: Path) -> Iterator[Path]:
     if not sources:
         raise InputError("the manifest designs no paths; planned ones follow people, so they need labels first")
     for name, source in sources.items():
-        video = Video(source.path, source.fps)
-        found = survey(video, {"auto": None, "flat": False, "equirectangular": True}[source.projection], 0)
-        camera = given_camera(found.size, found.panoramic, source.hints)[0]
+        found = survey(Video(source.path, source.fps), source.given, 0)
+        video = Video(source.path, source.fps, found.layout)
+        camera = given_camera(found.size, found.panoramic, source.hints_under(found.layout))[0]
         for number, design in enumerate(source.paths):
             try:
                 if len(frames_of(design, found.time_s)) < 2:

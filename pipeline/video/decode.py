@@ -1,26 +1,18 @@
-"""Stream a video file or a folder of frames: upright, with square pixels and real timestamps."""
+"""Stream a video file or a folder of frames, corrected and with real timestamps."""
 
 from collections.abc import Generator, Iterator
 from dataclasses import dataclass
-from fractions import Fraction
-from itertools import islice
 from pathlib import Path
 
 import av
-import av.filter
-from av.sidedata.sidedata import Type as SideData
 from av.video.reformatter import VideoReformatter
 
 from dynacam.pipeline.errors import InputError
 from dynacam.pipeline.geometry.cameras import Size
-from dynacam.pipeline.video.files import frame_files
+from dynacam.pipeline.video.container import Facts, stored_pictures
+from dynacam.pipeline.video.corrections import corrected, tagged_mapping
 from dynacam.pipeline.video.frames import Frame
-
-FOLDER_FPS = 30.0
-MAX_PIXELS = 8192 * 4320
-_TURNS = {90: [("transpose", "cclock")], 180: [("hflip", ""), ("vflip", "")], 270: [("transpose", "clock")]}
-# By FFmpeg's AVStereo3DType: side by side, and top and bottom. One eye is kept.
-_ONE_EYE = {1: [("crop", "iw/2:ih:0:0")], 2: [("crop", "iw:ih/2:0:0")]}
+from dynacam.pipeline.video.layout import Layout
 
 
 @dataclass(frozen=True)
@@ -28,6 +20,7 @@ class Video:
     path: Path
     fps: float | None = None
     """Replaces the file's own timestamps."""
+    layout: Layout = Layout()
 
 
 @dataclass(frozen=True)
@@ -35,108 +28,46 @@ class Probe:
     size: Size
     frames: int
     """The container's claim, or 0."""
-    spherical: bool
+    mapping: int | None
+    """The spherical projection that the file is tagged with."""
 
 
-@dataclass(frozen=True)
-class _Decoded:
-    picture: av.VideoFrame
-    time_s: float | None
-    rate: float
-    pixel_aspect: Fraction
-    frames: int
+def _open(video: Video, threads: int, start: float = 0) -> tuple[Iterator[av.VideoFrame], Facts, int | None]:
+    stored = stored_pictures(video.path, threads, start)
+    if (head := next(stored, None)) is None:
+        raise InputError(f"{video.path.name} has no frames; if it is truncated, copy or export it again")
+    first, facts = head
+    width, height = first.width, first.height
 
+    def later() -> Iterator[av.VideoFrame]:
+        for index, (picture, _) in enumerate(stored, 1):
+            if (picture.width, picture.height) != (width, height):
+                raise InputError(
+                    f"frame {index} of {video.path.name} is {picture.width}×{picture.height}, "
+                    f"but the first is {width}×{height}"
+                )
+            yield picture
 
-def _decode_file(path: Path, threads: int) -> Iterator[_Decoded]:
-    try:
-        # An open file keeps FFmpeg from reading the name as a URL or a pattern, and the list from following links.
-        with path.open("rb") as file, av.open(file, "r", container_options={"protocol_whitelist": "none"}) as container:
-            if not container.streams.video:
-                raise InputError(f"{path.name} has no video stream")
-            stream = container.streams.best("video")
-            assert isinstance(stream, av.VideoStream)
-            if stream.width * stream.height > MAX_PIXELS:
-                raise InputError(f"{path.name} is {stream.width}×{stream.height}; the limit is 8192×4320 pixels' worth")
-            stream.thread_type, stream.thread_count = "AUTO", threads
-            rate, aspect = float(stream.guessed_rate or FOLDER_FPS), stream.sample_aspect_ratio or Fraction(1)
-            # AVI stores no presentation times, only a rate.
-            timed = container.format.name != "avi" or not stream.codec_context.has_b_frames
-            for picture in container.decode(stream):
-                yield _Decoded(picture, picture.time if timed else None, rate, aspect, stream.frames)
-    except (av.FFmpegError, OSError) as error:
-        cause = "it is empty" if path.is_file() and not path.stat().st_size else error.strerror
-        raise InputError(f"{path.name} cannot be decoded ({cause}); is it a whole video or image?") from error
-
-
-def _decode_folder(folder: Path) -> Iterator[_Decoded]:
-    files = frame_files(folder)
-    for file in files:
-        for decoded in list(islice(_decode_file(file, 1), 1)):
-            yield _Decoded(decoded.picture, None, FOLDER_FPS, Fraction(1), len(files))
-
-
-def _side_data(picture: av.VideoFrame, kind: SideData) -> int | None:
-    """The enum that FFmpeg's spherical and stereo records both begin with."""
-    return bytes(picture.side_data[kind])[0] if kind in list(picture.side_data) else None
-
-
-def _corrections(first: _Decoded) -> av.filter.Graph | None:
-    picture = first.picture
-    steps = list(_ONE_EYE.get(_side_data(picture, SideData.STEREO3D) or 0, []))
-    if _side_data(picture, SideData.SPHERICAL) is not None:
-        if picture.width != 2 * picture.height or steps:
-            steps.append(("scale", "iw:trunc(iw/4)*2"))
-    elif first.pixel_aspect != 1:
-        steps.append(("scale", f"round(iw*{float(first.pixel_aspect)}/2)*2:ih"))
-    steps += _TURNS.get(round(picture.rotation / 90) % 4 * 90, [])
-    if not steps:
-        return None
-    graph = av.filter.Graph()
-    source = graph.add_buffer(width=picture.width, height=picture.height, format=picture.format, time_base=Fraction(1))
-    graph.link_nodes(source, *(graph.add(name, args or None) for name, args in steps), graph.add("buffersink"))
-    graph.configure()
-    return graph
-
-
-def _upright(video: Video, threads: int) -> Generator[tuple[_Decoded, av.VideoFrame], None, None]:
-    stream = _decode_folder(video.path) if video.path.is_dir() else _decode_file(video.path, threads)
-    size, graph = None, None
-    for index, decoded in enumerate(stream):
-        picture = decoded.picture
-        if size is None:
-            size, graph = (picture.width, picture.height), _corrections(decoded)
-        if (picture.width, picture.height) != size:
-            raise InputError(
-                f"frame {index} of {video.path.name} is {picture.width}×{picture.height}, "
-                f"but the first is {size[0]}×{size[1]}"
-            )
-        if graph is not None:
-            graph.vpush(picture)
-            picture = graph.vpull()
-        yield decoded, picture
-    if size is None:
-        raise InputError(f"{video.path.name} has no frames")
+    return corrected(first, later(), facts.pixel_aspect, video.layout), facts, tagged_mapping(first)
 
 
 def probe(video: Video) -> Probe:
-    decoded, picture = next(_upright(video, 1))
-    mapping = _side_data(decoded.picture, SideData.SPHERICAL)
-    if mapping not in (None, 0):
-        raise InputError(f"{video.path.name} is a cubemap, fisheye or partial panorama; export it as equirectangular")
-    return Probe((picture.width, picture.height), decoded.frames, spherical=mapping == 0)
+    pictures, facts, mapping = _open(video, 1)
+    picture = next(pictures)
+    return Probe((picture.width, picture.height), facts.frames, mapping)
 
 
-def decode(video: Video, threads: int = 1) -> Generator[Frame, None, None]:
-    """Every frame in order. Time starts at 0 and always rises."""
-    converter = VideoReformatter()
-    start, previous = None, -1.0
-    for index, (decoded, picture) in enumerate(_upright(video, threads)):
-        if video.fps is not None or decoded.time_s is None:
-            time_s = index / (video.fps or decoded.rate)
+def decode(video: Video, threads: int = 1, start: float = 0) -> Generator[Frame, None, None]:
+    """Every frame in order, from about the share `start` of the way in. Time starts at 0 and always rises."""
+    (pictures, facts, _), converter = _open(video, threads, start), VideoReformatter()
+    first_s, previous = None, -1.0
+    for index, picture in enumerate(pictures):
+        if video.fps is not None or picture.time is None:
+            time_s = index / (video.fps or facts.rate)
         else:
-            start = decoded.time_s if start is None else start
-            time_s = decoded.time_s - start
-        previous = time_s if time_s > previous else previous + 1 / decoded.rate
+            first_s = picture.time if first_s is None else first_s
+            time_s = picture.time - first_s
+        previous = time_s if time_s > previous else previous + 1 / facts.rate
         yield Frame(index, previous, picture, converter)
 
 

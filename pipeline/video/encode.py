@@ -11,7 +11,7 @@ from av.video.reformatter import ColorRange, VideoReformatter
 
 from dynacam.pipeline.files import atomic
 from dynacam.pipeline.geometry.cameras import Size
-from dynacam.pipeline.video.frames import Planes, to_planes
+from dynacam.pipeline.video.frames import Planes, to_picture, to_planes
 
 _TICK_S = Fraction(1, 90000)
 
@@ -29,8 +29,8 @@ def encoder(
         stream = container.add_stream(
             "libx264", rate, options={"preset": "veryfast", "crf": str(crf), "x264-params": "cpu-independent=1"}
         )
-        stream.width, stream.height = size
         codec = stream.codec_context
+        codec.width, codec.height = size
         # x264 gives the same bytes twice only on one thread, and with its cpu-independent setting.
         codec.time_base, codec.thread_count, codec.color_range = _TICK_S, 1, ColorRange.MPEG
 
@@ -39,10 +39,8 @@ def encoder(
                 image = to_planes(av.VideoFrame.from_ndarray(image, format="rgb24"), converter)
             if not codec.is_open:
                 codec.colorspace = image.colorspace
-            packed = np.concatenate([plane.ravel() for plane in (image.y, image.u, image.v)])
-            picture = av.VideoFrame.from_numpy_buffer(packed.reshape(-1, size[0]), format="yuv420p")
+            picture = to_picture(image)
             picture.pts, picture.time_base = next(ticks), _TICK_S
-            picture.colorspace, picture.color_range = image.colorspace, ColorRange.MPEG
             container.mux(stream.encode(picture))
 
         yield write

@@ -56,3 +56,10 @@ def to_planes(picture: av.VideoFrame, converter: VideoReformatter) -> Planes:
         np.frombuffer(memoryview(p), np.uint8).reshape(-1, p.line_size)[: p.height, : p.width] for p in picture.planes
     )
     return Planes(y, u, v, colorspace)
+
+
+def to_picture(planes: Planes) -> av.VideoFrame:
+    packed = np.concatenate([plane.ravel() for plane in (planes.y, planes.u, planes.v)])
+    picture = av.VideoFrame.from_numpy_buffer(packed.reshape(-1, planes.y.shape[1]), format="yuv420p")
+    picture.colorspace, picture.color_range = planes.colorspace, ColorRange.MPEG
+    return picture

@@ -1,18 +1,36 @@
-"""Tell a panorama from flat video when the file does not say."""
+"""Tell from a picture whether it is a panorama, and of which kind."""
+
+from itertools import combinations, product
 
 import cv2
 import numpy as np
 
 from dynacam.pipeline.geometry.cameras import Size
+from dynacam.pipeline.geometry.cubemap import ARRANGEMENTS, Cubemap
+
+BLACK = 12
+"""The brightest that a black border gets from compression."""
 
 
-def looks_equirectangular(size: Size, thumbnail: np.ndarray) -> bool:
-    """A panorama is 2:1 and its left edge continues its right. Plain poles allow a weaker match."""
-    if abs(size[0] / size[1] - 2) > 0.04:
-        return False
-    image = cv2.resize(thumbnail, (320, 160), interpolation=cv2.INTER_AREA).astype(np.float32)
+def _small(image: np.ndarray, size: Size) -> np.ndarray:
+    return np.asarray(cv2.resize(image, size, interpolation=cv2.INTER_AREA), np.float32)
+
+
+def _at(image: np.ndarray, pixels: np.ndarray) -> np.ndarray:
+    where = pixels.astype(np.float32)
+    return np.asarray(cv2.remap(image, where, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE))
+
+
+def _likeness(a: np.ndarray, b: np.ndarray) -> float:
+    """The correlation of two deviations from a mean. Faint ones count for little."""
+    return float((a * b).mean() / np.sqrt((np.square(a).mean() + 0.5) * (np.square(b).mean() + 0.5)))
+
+
+def wraps_round(picture: np.ndarray) -> bool:
+    """Whether its left edge continues its right. Plain poles allow a weaker match."""
+    image = _small(picture, (320, 160))
     across = np.abs(np.diff(image, axis=1)).mean(-1)
-    pictured = image.max((1, 2)) > 12
+    pictured = image.max((1, 2)) > BLACK
     if not pictured[1:].any():
         return False
     # Row by row, because a real edge may run down part of the seam.
@@ -22,3 +40,60 @@ def looks_equirectangular(size: Size, thumbnail: np.ndarray) -> bool:
     # A pole is one point smeared over a whole row; a black bar is not evidence of one.
     poles = across[[0, -1]].mean() < 0.3 * across[40:120].mean() and pictured[[0, -1]].any()
     return bool((continued > 0.55 and poles) or (continued > 0.7 and edge_detail > 2))
+
+
+def looks_equirectangular(size: Size, picture: np.ndarray) -> bool:
+    return abs(size[0] / size[1] - 2) <= 0.04 and wraps_round(picture)
+
+
+def cube_misfits(picture: np.ndarray) -> dict[str, float]:
+    """For each arrangement, how far faces differ across their worst edges. Below 1, they are those of a cube."""
+    shrink = min(600 / max(picture.shape), 1)
+    size = max(round(picture.shape[1] * shrink), 12), max(round(picture.shape[0] * shrink), 12)
+    image, along, found = _small(picture, size), np.linspace(-0.95, 0.95, 96)[:, None], {}
+    edges = [
+        (sign_a * a, sign_b * b, np.cross(a, b) * along)
+        for a, b in combinations(np.eye(3), 2)
+        for sign_a, sign_b in product((1, -1), repeat=2)
+    ]
+    rays = np.array([[a + 0.98 * b + line, 0.98 * a + b + line] for a, b, line in edges])
+    for name in ARRANGEMENTS:
+        one, other = (_at(image, Cubemap(name, size).project(rays[:, side])) for side in (0, 1))
+        across = np.abs(one - other).mean((1, 2))
+        step = sum(np.abs(side[:, 4:] - side[:, :-4]).mean((1, 2)) for side in (one, other)) / 2
+        # A plain picture fits every arrangement, and shows nothing.
+        plain = 8 / (np.abs(one - one.mean((0, 1))).mean() + 1e-3)
+        found[name] = float(max(np.sort(across / (1.5 * step + 3))[-2], plain))
+    return found
+
+
+def halves_match(first: np.ndarray, second: np.ndarray) -> bool:
+    """Whether two pictures could be the two eyes' views: alike nearly wherever there is something to see."""
+    a, b = (_small(half, (96, 48)).mean(-1) for half in (first, second))
+    a, b = (cv2.GaussianBlur(half - half.mean(1, keepdims=True), (0, 0), 1) for half in (a, b))
+    blocks = [half.reshape(4, 12, 4, 24).swapaxes(1, 2).reshape(16, -1) for half in (a, b)]
+    alike = [_likeness(one, other) > 0.7 for one, other in zip(*blocks, strict=True) if max(one.std(), other.std()) > 2]
+    return len(alike) >= 3 and bool(np.mean(alike) >= 0.8)
+
+
+def looks_like_fisheyes(picture: np.ndarray) -> bool:
+    """Two round pictures: with black between them, or with rims that show the same things."""
+    left, top, width, height = cv2.boundingRect((cv2.blur(picture, (5, 5)).max(-1) > 2 * BLACK).astype(np.uint8))
+    if abs(width / max(height, 1) - 2) > 0.15:
+        return False
+    image = _small(picture[top : top + height, left : left + width], (400, 200)).mean(-1)
+    radius = np.tile(np.hypot(*np.mgrid[-1:1:200j, -1:1:200j]), 2)
+    if (image[radius > 1.12] < 2 * BLACK).mean() > 0.95 and (image[radius < 0.9] > 2 * BLACK).mean() > 0.6:
+        return True
+    # The four diagonal stretches of a rim: elsewhere, the halves of an equirectangular picture meet as well.
+    angle = np.radians(np.arange(45, 360, 90)[:, None] + np.arange(-24, 25))
+
+    def rims_match(share: float) -> float:
+        ring = 99.5 * share * np.stack([np.cos(angle), np.sin(angle)], -1)
+        rims = np.array([_at(image, ring + 99.5), _at(image, ring * [-1, 1] + [299.5, 99.5])])
+        # Without what both sides of a rim share, such as a horizon, and without slow shading.
+        odd = rims - rims[:, [1, 0, 3, 2], ::-1]
+        # Capped, so that one strong edge cannot decide.
+        return _likeness(*np.clip(odd[..., 4:] - odd[..., :-4], -6, 6))
+
+    return max(map(rims_match, np.linspace(0.84, 1, 33))) > 0.75 and rims_match(0.5) < 0.5

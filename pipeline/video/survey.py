@@ -1,7 +1,7 @@
 """One cheap pass over a video: its timestamps, its projection, its shots and whether each stands still."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import accumulate, chain, pairwise
 from pathlib import Path
 from typing import Self
@@ -15,7 +15,8 @@ from dynacam.pipeline.geometry.cameras import Size
 from dynacam.pipeline.progress import Progress, silent
 from dynacam.pipeline.video.cuts import CutFinder
 from dynacam.pipeline.video.decode import Video, decode, probe
-from dynacam.pipeline.video.projection import looks_equirectangular
+from dynacam.pipeline.video.layout import Given, Layout
+from dynacam.pipeline.video.recognise import recognise
 from dynacam.pipeline.video.steadiness import BackgroundTracker, Step, mapped, sample_pixels
 
 MAX_DRIFT = 0.025
@@ -42,21 +43,37 @@ class Survey:
     drift: np.ndarray
     """(T, 3, 3): each frame against its shot's first, as in `Step.change`."""
     shots: list[Shot]
+    layout: Layout = Layout()
+    """The size is that of the picture under it."""
 
     @property
     def thumbnail_size(self) -> Size:
         return _thumbnail_size(self.size)
 
     def save(self, path: Path) -> None:
-        facts = [self.size, self.panoramic, self.projection_from, [vars(shot) for shot in self.shots]]
+        facts = [
+            self.size,
+            self.panoramic,
+            self.projection_from,
+            [vars(shot) for shot in self.shots],
+            self.layout.record(),
+        ]
         with atomic(path) as scratch:
             np.savez_compressed(scratch, time_s=self.time_s, drift=self.drift, facts=json.dumps(facts))
 
     @classmethod
     def load(cls, path: Path) -> Self:
         with np.load(path) as file:
-            size, panoramic, origin, shots = json.loads(str(file["facts"]))
-            return cls(tuple(size), panoramic, origin, file["time_s"], file["drift"], [Shot(**s) for s in shots])
+            size, panoramic, origin, shots, layout = json.loads(str(file["facts"]))
+            return cls(
+                tuple(size),
+                panoramic,
+                origin,
+                file["time_s"],
+                file["drift"],
+                [Shot(**s) for s in shots],
+                Layout.of(layout),
+            )
 
 
 def _thumbnail_size(size: Size) -> Size:
@@ -72,7 +89,7 @@ def _drift(steps: list[Step]) -> np.ndarray:
 def _rejection(steps: list[Step], drift: np.ndarray, size: Size, panoramic: bool) -> str | None:
     if len(steps) < MIN_SHOT_FRAMES:
         return f"too short: {len(steps)} of the {MIN_SHOT_FRAMES} frames that a shot needs"
-    advice = "; only footage from a fixed camera can be labelled"
+    advice = "; only a fixed camera can be labelled, so cut out a steady part or film from a tripod"
     if panoramic:
         turn_deg = np.degrees(np.linalg.norm(rotations.log(drift), axis=-1).max())
         if turn_deg > MAX_TURN_DEG:
@@ -91,17 +108,11 @@ def _rejection(steps: list[Step], drift: np.ndarray, size: Size, panoramic: bool
     return None
 
 
-def survey(video: Video, panoramic: bool | None = None, threads: int = 1, progress: Progress = silent) -> Survey:
-    """`panoramic` overrules the file's metadata and content."""
+def survey(video: Video, given: Given | None = None, threads: int = 1, progress: Progress = silent) -> Survey:
+    layout, origin = recognise(video, given or Given())
+    video, panoramic = replace(video, layout=layout), layout.sphere is not None
     facts = probe(video)
     small = _thumbnail_size(facts.size)
-    origin = "given" if panoramic is not None else "metadata" if facts.spherical else "content"
-    if panoramic is None:
-        # A fade from black says nothing, so the first frame with a picture in it decides.
-        thumbnails = (frame.thumbnail(small) for frame in decode(video, threads))
-        first = next((image for image in thumbnails if image.std() > 8), None)
-        panoramic = facts.spherical or (first is not None and looks_equirectangular(facts.size, first))
-
     cut_finder, tracker = CutFinder(), BackgroundTracker(small, panoramic)
     times, steps = [], []
     for frame in decode(video, threads):
@@ -121,4 +132,4 @@ def survey(video: Video, panoramic: bool | None = None, threads: int = 1, progre
         if rejection is None and any(a <= start < b for a, b in transitions):
             rejection = "a transition between two views"
         shots.append(Shot(start, stop, rejection))
-    return Survey(facts.size, panoramic, origin, np.array(times), np.concatenate(drifts), shots)
+    return Survey(facts.size, panoramic, origin, np.array(times), np.concatenate(drifts), shots, layout)

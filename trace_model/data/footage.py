@@ -13,6 +13,7 @@ from dynacam.pipeline.files import atomic, content_key
 from dynacam.pipeline.geometry.cameras import Size
 from dynacam.pipeline.perception.downloads import cache_dir
 from dynacam.pipeline.video.decode import Reader, Video
+from dynacam.pipeline.video.layout import Layout
 
 _FRAMES_PER_FILE = 256
 _QUALITY = 90
@@ -25,15 +26,18 @@ class Footage:
     count: int
     size: Size
     """At which the frames are kept."""
+    layout: Layout = Layout()
 
     def _file(self, frame: int) -> Path:
         stat = self.video.stat()
-        key = content_key(str(self.video), stat.st_size, stat.st_mtime_ns, self.start, self.count, self.size)
+        key = content_key(
+            str(self.video), stat.st_size, stat.st_mtime_ns, self.start, self.count, self.size, self.layout.record()
+        )
         folder = Path(os.environ.get("DYNACAM_FRAME_CACHE") or cache_dir() / "frames")
         return folder / f"{key}-{frame // _FRAMES_PER_FILE}.safetensors"
 
     def prepare(self) -> None:
-        reader = Reader(Video(self.video))
+        reader = Reader(Video(self.video, layout=self.layout))
         for first in range(0, self.count, _FRAMES_PER_FILE):
             if not (file := self._file(first)).exists():
                 frames = reader.frames(self.start + first, self.start + min(first + _FRAMES_PER_FILE, self.count))

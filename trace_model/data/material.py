@@ -14,6 +14,7 @@ from dynacam.pipeline.geometry.cameras import Pinhole, Size
 from dynacam.pipeline.geometry.warp import Warp
 from dynacam.pipeline.labels import Labels
 from dynacam.pipeline.paths.planner import default_size, plan_paths
+from dynacam.pipeline.video.layout import Layout
 from dynacam.trace_model.canvas import Canvas
 from dynacam.trace_model.data.footage import Footage
 
@@ -73,9 +74,8 @@ def materials_of(dataset: Dataset, split: str | None, fresh: bool, canvas: Canva
         file, origin = dataset.store.source_labels(source), dataset.footage(video) if fresh else None
         if origin is not None and file.exists() and (labels := _load(file)).camera_is_fixed and labels.usable.any():
             size = _shrunk(labels.size, canvas.size[0] * _KEPT_WIDTHS["panorama" if labels.K is None else "flat"])
-            found.append(
-                Material(file, Footage(origin, int(labels["source_frame"][0]), len(labels.time_s), size), True)
-            )
+            start, layout = int(labels["source_frame"][0]), Layout.of(labels.meta.get("layout"))
+            found.append(Material(file, Footage(origin, start, len(labels.time_s), size, layout), True))
             continue
         for clip in rows["clip"].dropna():
             file, origin = dataset.store.clip_labels(clip), dataset.store.clip_video(clip)

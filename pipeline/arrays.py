@@ -1,0 +1,44 @@
+"""Read NumPy files whose size may be a lie."""
+
+import math
+import zipfile
+import zlib
+from collections.abc import Callable, Container
+from pathlib import Path
+from tokenize import TokenError
+from typing import IO, Any
+
+import numpy as np
+
+MAX_BYTES = 2 << 30
+"""Of all the arrays in one file."""
+UNREADABLE = (OSError, EOFError, ValueError, RuntimeError, SyntaxError, TokenError, zipfile.BadZipFile, zlib.error)
+"""What a damaged file can raise."""
+
+
+def check_size(size: int) -> None:
+    if size > MAX_BYTES:
+        raise ValueError(f"it holds more than the limit of {MAX_BYTES >> 30} GiB")
+
+
+def checked_dtype(file: IO[bytes]) -> np.dtype:
+    """Reads a .npy header, whose shape NumPy would otherwise allocate unseen."""
+    old = np.lib.format.read_magic(file) == (1, 0)
+    shape, _, dtype = (np.lib.format.read_array_header_1_0 if old else np.lib.format.read_array_header_2_0)(file)
+    check_size(math.prod(shape) * dtype.itemsize)
+    return dtype
+
+
+def _plain_npy(file: IO[bytes]) -> np.ndarray:
+    checked_dtype(file)
+    file.seek(0)
+    return np.lib.format.read_array(file)
+
+
+def read_npz(
+    path: Path | str, wanted: Container[str] | None = None, read: Callable[[IO[bytes]], Any] = _plain_npy
+) -> dict[str, Any]:
+    with zipfile.ZipFile(path) as archive:
+        check_size(sum(member.file_size for member in archive.infolist()))
+        names = {name.removesuffix(".npy"): name for name in archive.namelist()}
+        return {key: read(archive.open(name)) for key, name in names.items() if wanted is None or key in wanted}

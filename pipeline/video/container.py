@@ -1,0 +1,98 @@
+"""The pictures of a video file or a folder of frames, as they are stored."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from fractions import Fraction
+from itertools import islice
+from pathlib import Path
+
+import av
+from av.container import InputContainer
+
+from dynacam.pipeline.errors import InputError
+from dynacam.pipeline.video.files import frame_files
+
+FOLDER_FPS = 30.0
+MAX_PIXELS = 8192 * 8192
+_MISSING_S = 0.2
+"""A file may end this much earlier than it says, and two frames more."""
+
+
+@dataclass(frozen=True)
+class Facts:
+    rate: float
+    frames: int
+    """The container's claim, or 0."""
+    pixel_aspect: Fraction = Fraction(1)
+
+
+def _stated_end_s(container: InputContainer, stream: av.VideoStream) -> float:
+    """0 for the formats whose length is only an estimate."""
+    name = container.format.name
+    if name == "avi":
+        return float(stream.frames * (stream.time_base or 0))
+    if name.startswith("mov"):
+        return float(((stream.start_time or 0) + (stream.duration or 0)) * (stream.time_base or 0))
+    return (container.duration or 0) / av.time_base if name.startswith("matroska") else 0.0
+
+
+def _whole(container: InputContainer, stream: av.VideoStream, name: str, rate: float) -> Iterator[av.VideoFrame]:
+    """FFmpeg reads a truncated file to its end without a word."""
+    end_s, cut = 0.0, False
+    # Matroska states only the length of its longest stream.
+    for packet in container.demux() if container.format.name.startswith("matroska") else container.demux(stream):
+        if packet.size and packet.time_base:
+            end_s = max(
+                end_s, float((max(packet.pts or 0, packet.dts or 0) + (packet.duration or 0)) * packet.time_base)
+            )
+        if packet.stream.index == stream.index:
+            if cut := cut or (packet.is_corrupt and not container.format.name.startswith("mpeg")):
+                break
+            yield from stream.decode(packet)
+    if cut or end_s + _MISSING_S + 2 / rate < _stated_end_s(container, stream):
+        raise InputError(
+            f"{name} is truncated: it breaks off at {end_s:.1f} s; copy it again, or re-encode what is left"
+        )
+
+
+def _of_file(path: Path, threads: int, start: float) -> Iterator[tuple[av.VideoFrame, Facts]]:
+    # An open file keeps FFmpeg from reading the name as a URL or a pattern, and the list from following links.
+    links, size = {"protocol_whitelist": "none"}, {"max_pixels": str(MAX_PIXELS * 5 // 4)}
+    try:
+        with path.open("rb") as file, av.open(file, "r", options=size, container_options=links) as container:
+            if not container.streams.video:
+                raise InputError(f"{path.name} has no video stream")
+            stream = container.streams.best("video")
+            assert isinstance(stream, av.VideoStream)
+            if (codec := stream.codec_context) is None:
+                raise InputError(f"{path.name} is in a codec that cannot be decoded; export it as H.264 or HEVC")
+            if not 0 < codec.width * codec.height <= MAX_PIXELS:
+                raise InputError(f"{path.name} cannot be decoded: it is damaged, or past the limit of 8192×8192 pixels")
+            codec.thread_type, codec.thread_count, codec.options = "AUTO", threads, size
+            facts = Facts(
+                float(stream.guessed_rate or FOLDER_FPS), stream.frames, stream.sample_aspect_ratio or Fraction(1)
+            )
+            if start:
+                container.seek((container.start_time or 0) + int(start * (container.duration or 0)))
+            # AVI stores no presentation times, only a rate.
+            timed = container.format.name != "avi" or not codec.has_b_frames
+            for picture in _whole(container, stream, path.name, facts.rate):
+                picture.pts = picture.pts if timed else None
+                yield picture, facts
+    except (av.FFmpegError, OSError) as error:
+        cause = "it is empty" if path.is_file() and not path.stat().st_size else error.strerror
+        advice = "if it is truncated or damaged, copy or export it again"
+        raise InputError(f"{path.name} cannot be decoded ({cause}); {advice}") from error
+
+
+def _of_folder(folder: Path, start: float) -> Iterator[tuple[av.VideoFrame, Facts]]:
+    files = frame_files(folder)
+    for file in files[int(start * len(files)) :]:
+        for picture, _ in list(islice(_of_file(file, 1, 0), 1)):
+            picture.pts = None
+            yield picture, Facts(FOLDER_FPS, len(files))
+
+
+def stored_pictures(path: Path, threads: int, start: float = 0) -> Iterator[tuple[av.VideoFrame, Facts]]:
+    """From about the share `start` of the way in. A picture has no `time` where the file's cannot be trusted."""
+    return _of_folder(path, start) if path.is_dir() else _of_file(path, threads, start)
