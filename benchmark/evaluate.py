@@ -5,6 +5,7 @@ import sys
 from collections.abc import Iterable
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
+from itertools import chain, starmap
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -19,11 +20,11 @@ from dynacam.pipeline.errors import InputError
 from dynacam.pipeline.files import content_key, sha256_of
 
 PLOTTED_CLIPS = 4
-_CLIPS_PER_TASK = 8
+_CLIPS_PER_TASK = 12
 
 
 def _pooled(clips: list[ClipScore], protocol: Protocol) -> Scores:
-    counts = [clip.tracking for clip in clips if clip.tracking is not None]
+    counts = [own for clip in clips for own in clip.tracking]
     scores: Scores = dict(tracking.pooled(counts)) if counts else {}
     sums = [clip.sums for clip in clips]
     scores |= {name: value for name in METRICS if (value := mean_of(sums, name)) is not None}
@@ -47,8 +48,19 @@ def _score(case: Case, protocol: str, smpl: Path | None) -> _Scored:
     return _Scored(facts, score, case.predicted.root_world is not None if len(case.predicted) else None)
 
 
-def _score_files(protocol: str, smpl: Path | None, files: tuple[str, Path, Path | None]) -> _Scored:
-    return _score(read_case(*files), protocol, smpl)
+def _score_together(protocol: str, smpl: Path | None, cases: Iterable[Case]) -> list[_Scored]:
+    """Tracking is only ever pooled by kind, so the first clip of each kind holds the counts of all."""
+    every = [_score(case, protocol, smpl) for case in cases]
+    for kind in {own.facts["kind"] for own in every}:
+        alike = [own.score for own in every if own.facts["kind"] == kind]
+        alike[0].tracking += tracking.counted_together([score.to_track for score in alike if score.to_track])
+        for score in alike:
+            score.to_track = None
+    return every
+
+
+def _score_files(protocol: str, smpl: Path | None, files: list[tuple[str, Path, Path | None]]) -> list[_Scored]:
+    return _score_together(protocol, smpl, starmap(read_case, files))
 
 
 def _result(every: list[_Scored], protocol: str, method: dict[str, Any] | None, truth_key: str) -> Result:
@@ -86,7 +98,9 @@ def score_cases(
     truth_key: str = "",
 ) -> Result:
     """For labels that are already in memory; `inputs.case_of` pairs them."""
-    return _result([_score(case, protocol, smpl) for case in every], protocol, method, truth_key)
+    return _result(
+        [own for case in every for own in _score_together(protocol, smpl, [case])], protocol, method, truth_key
+    )
 
 
 def truth_files(truth: Path, protocol: str | None, split: str | None) -> tuple[dict[str, Path], str, str]:
@@ -112,12 +126,13 @@ def evaluate(
     """
     files, protocol, key = truth_files(Path(truth), protocol, split)
     pairs, work = paired_files(files, Path(predictions)), partial(_score_files, protocol, smpl)
-    workers = min(workers, len(pairs) // _CLIPS_PER_TASK) if sys.platform == "linux" else 1
+    tasks = [pairs[start : start + _CLIPS_PER_TASK] for start in range(0, len(pairs), _CLIPS_PER_TASK)]
+    workers = min(workers, len(tasks)) if sys.platform == "linux" else 1
     # Its matrices are small, and further BLAS threads only wait for each other.
     with threadpool_limits(1):
         if workers > 1:
             with ProcessPoolExecutor(workers, multiprocessing.get_context("fork")) as pool:
-                every = list(pool.map(work, pairs, chunksize=_CLIPS_PER_TASK))
+                every = list(chain(*pool.map(work, tasks)))
         else:
-            every = list(map(work, pairs))
+            every = list(chain(*map(work, tasks)))
     return _result(every, protocol, facts_of(Path(predictions)), key)

@@ -10,6 +10,7 @@ import numpy as np
 
 from dynacam.benchmark.tracking import TrackingCounts
 from dynacam.pipeline.errors import InputError
+from dynacam.pipeline.labels import Labels
 
 METRICS = {
     "capped_traj_m": "Capped Traj (m)",
@@ -44,7 +45,9 @@ Scores = dict[str, float | None]
 class ClipScore:
     sums: dict[str, list[float]] = field(default_factory=dict)
     """A metric is the first of its pair over the second, each summed over clips. A count has 0 for the second."""
-    tracking: TrackingCounts | None = None
+    tracking: list[TrackingCounts] = field(default_factory=list)
+    to_track: tuple[Labels, Labels] | None = None
+    """True and predicted rows that are yet to be counted into `tracking`, together with other clips'."""
     stamps: dict[str, str] = field(default_factory=dict)
     """Choices that the files forced, such as the set of joints."""
     paths: list[list[list[list[float]]]] = field(default_factory=list)

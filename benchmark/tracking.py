@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from dynacam.benchmark.overlaps import Overlaps
 from dynacam.pipeline.labels import Labels
 
 MIN_IOU = 0.5
+_FEW_PEOPLE = 12
 
 
 def match(truth: Labels, predicted: Labels, min_iou: float = MIN_IOU) -> np.ndarray:
@@ -45,6 +47,33 @@ class TrackingCounts:
             identity.compute_identity_metrics(*given, min_iou),
             hota.compute_hota_metrics(*given),
         )
+
+
+def _side_by_side(clips: Sequence[tuple[Labels, Labels]]) -> list[Labels]:
+    """Clips as one wide picture with everyone in it, which has the sum of their counts."""
+    reach = max(np.abs(np.nan_to_num(side["box_xyxy"])).max(initial=1) for clip in clips for side in clip)
+    parts: tuple[list[np.ndarray], list[np.ndarray]] = [], []
+    for k, clip in enumerate(clips):
+        # CLEAR's memory passes over a frame in which a side is empty, so such frames go last.
+        both = np.isin(np.arange(len(clip[0].time_s)), np.intersect1d(clip[0].frame, clip[1].frame))
+        place = np.argsort(np.argsort(~both, kind="stable"))
+        for own, side in zip(parts, clip, strict=True):
+            person = np.unique(side.person_id, return_inverse=True)[1] * len(clips) + k
+            box = side["box_xyxy"] + k * 2 ** np.ceil(np.log2(4.0 * reach)) * np.array([1.0, 0, 1, 0])
+            own.append(np.column_stack([place[side.frame], person, box]))
+    time_s = np.zeros(max(len(truth.time_s) for truth, _ in clips))
+    tables = map(np.concatenate, parts)
+    return [Labels(time_s, table[:, 0].astype(int), table[:, 1].astype(int), box_xyxy=table[:, 2:]) for table in tables]
+
+
+def counted_together(clips: Sequence[tuple[Labels, Labels]]) -> list[TrackingCounts]:
+    """Of true and predicted rows. The library's time goes by frames, so clips with few people share a call."""
+    few = [all(np.bincount(side.frame).max(initial=0) <= _FEW_PEOPLE for side in clip) for clip in clips]
+    alone = [TrackingCounts.of(*clip) for clip, small in zip(clips, few, strict=True) if not small]
+    if shared := list(compress(clips, few)):
+        truth, predicted = _side_by_side(shared)
+        alone.append(TrackingCounts.of(truth, predicted))
+    return alone
 
 
 def pooled(clips: Sequence[TrackingCounts]) -> dict[str, float]:

@@ -12,7 +12,7 @@ from urllib.parse import urlsplit
 from dynacam.flows.display import Display
 from dynacam.flows.environment import NO_TELEMETRY
 from dynacam.flows.server import prefect_server
-from dynacam.flows.tasks import RETRIES, job_task, settle
+from dynacam.flows.tasks import RETRIES, job_task, run_flow, settle
 from dynacam.flows.workers import attempt
 from dynacam.pipeline.build.job import Job, Workshop
 from dynacam.pipeline.dataset.store import Store
@@ -48,8 +48,9 @@ def _connected(address: str) -> Iterator[list[dict[str, Any]]]:
             socket.create_connection((place.hostname, place.port or 0), timeout=10).close()
         if not theirs:
             ray.init(address, logging_level=logging.CRITICAL, log_to_driver=False)
-    except (OSError, ValueError, RuntimeError) as error:
-        raise InputError(f"no Ray cluster could be joined at {address} (HOST:PORT, or auto): {error}") from error
+    except (OSError, ValueError, RuntimeError, ray.exceptions.RayError) as error:
+        cause = " ".join(str(error).split())
+        raise InputError(f"no Ray cluster could be joined at {address} (HOST:PORT, or auto): {cause}") from error
     try:
         yield [node for node in ray.nodes() if node["Alive"]]
     finally:
@@ -66,13 +67,11 @@ def _run_on_node(store: Store, threads: int, job: Job) -> None:
 
 def run_on_cluster(jobs: Sequence[Job], store: Store, address: str, workers: int | None, display: Display) -> None:
     import ray
-    from prefect import flow
     from prefect.settings import PREFECT_API_URL
     from prefect_ray import RayTaskRunner
     from prefect_ray.context import remote_options
 
-    @flow(name="dynacam", task_runner=RayTaskRunner(), persist_result=False)
-    def build_dataset(out: str) -> None:
+    def work() -> None:
         waiting, running = list(reversed(jobs)), {}
         while waiting or running:
             # Counted anew each time, because nodes come and go.
@@ -96,4 +95,4 @@ def run_on_cluster(jobs: Sequence[Job], store: Store, address: str, workers: int
             "localhost",
         ):
             raise InputError("a cluster of several machines needs a Prefect server that all reach; set PREFECT_API_URL")
-        build_dataset(str(store.root))
+        run_flow(store, RayTaskRunner(), work)

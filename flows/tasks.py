@@ -1,13 +1,14 @@
-"""One Prefect task for each job, with the same retries wherever it runs."""
+"""The Prefect flow: one task for each job, with the same retries wherever it runs."""
 
 from collections.abc import Callable
+from contextvars import ContextVar
 from typing import Any
 
 from dynacam.flows.environment import configure_prefect
 
 configure_prefect()
 
-from prefect import Task, task  # noqa: E402
+from prefect import Task, flow, task  # noqa: E402
 from prefect.cache_policies import NO_CACHE  # noqa: E402
 
 from dynacam.flows.workers import Stopped  # noqa: E402
@@ -16,10 +17,22 @@ from dynacam.pipeline.dataset.store import Store  # noqa: E402
 from dynacam.pipeline.errors import DiskFull  # noqa: E402
 
 RETRIES = 2
+_WORK: ContextVar[Callable[[], None]] = ContextVar("work")
+"""Kept out of the flow itself, because Prefect sends the flow along with every task."""
 
 
 class SourceFailed(Exception):
     """Marks a task as failed in Prefect's own pages. Trying again would not help."""
+
+
+def _build_dataset(out: str) -> None:
+    _WORK.get()()
+
+
+def run_flow(store: Store, runner: Any, work: Callable[[], None]) -> None:
+    """`work` submits the tasks, and waits for them."""
+    _WORK.set(work)
+    flow(_build_dataset, name="dynacam", task_runner=runner, persist_result=False)(str(store.root))
 
 
 def job_task(job: Job, store: Store, run: Callable[[Job], None]) -> "Task[[], None]":

@@ -21,18 +21,18 @@ def check_size(size: int) -> None:
         raise ValueError(f"it holds more than the limit of {MAX_BYTES >> 30} GiB")
 
 
-def checked_dtype(file: IO[bytes]) -> np.dtype:
-    """Reads a .npy header, whose shape NumPy would otherwise allocate unseen."""
+def read_header(file: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype]:
+    """A .npy file's shape, whether it is in Fortran's order, and its type."""
     old = np.lib.format.read_magic(file) == (1, 0)
-    shape, _, dtype = (np.lib.format.read_array_header_1_0 if old else np.lib.format.read_array_header_2_0)(file)
+    shape, fortran, dtype = (np.lib.format.read_array_header_1_0 if old else np.lib.format.read_array_header_2_0)(file)
     check_size(math.prod(shape) * dtype.itemsize)
-    return dtype
+    return shape, fortran, dtype
 
 
 def _plain_npy(file: IO[bytes]) -> np.ndarray:
-    checked_dtype(file)
-    file.seek(0)
-    return np.lib.format.read_array(file)
+    """NumPy's own reader would allocate whatever shape the header claims."""
+    shape, fortran, dtype = read_header(file)
+    return np.frombuffer(bytearray(file.read()), dtype).reshape(shape, order="F" if fortran else "C")
 
 
 def read_npz(

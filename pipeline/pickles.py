@@ -9,7 +9,7 @@ from typing import IO, Any, ClassVar
 
 import numpy as np
 
-from dynacam.pipeline.arrays import UNREADABLE, check_size, checked_dtype, read_npz
+from dynacam.pipeline.arrays import UNREADABLE, check_size, read_header, read_npz
 from dynacam.pipeline.errors import InputError
 
 _MAX_DEPTH = 32
@@ -156,7 +156,7 @@ def _plain(value: Any, depth: int = 0, done: dict[int, Any] | None = None) -> An
 
 
 def _npy(file: IO[bytes]) -> Any:
-    if checked_dtype(file).hasobject:
+    if read_header(file)[2].hasobject:
         return _Unpickler(file).load()
     file.seek(0)
     return np.lib.format.read_array(file)

@@ -1,6 +1,7 @@
 """Builds on a real Ray cluster of two nodes, both on this machine."""
 
 import os
+import secrets
 import signal
 import subprocess
 import tempfile
@@ -14,8 +15,10 @@ from dynacam.flows.cluster import share_nodes
 
 
 @pytest.fixture
-def cluster():
+def cluster(monkeypatch):
     """Its address, and the process that each node's processes descend from."""
+    monkeypatch.setenv("RAY_AUTH_MODE", "token")
+    monkeypatch.setenv("RAY_AUTH_TOKEN", secrets.token_hex())
     # Ray's sockets need a short path.
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         # Without this file, the head node asks cloud providers' metadata services where it runs.
@@ -27,11 +30,12 @@ def cluster():
         try:
             for role in (head, f"--address=127.0.0.1:{port}"):
                 log = Path(folder) / f"node-{len(nodes)}.log"
-                command = [BIN / "ray", "start", "--node-ip-address=127.0.0.1", *f"{role} {common}".split()]
+                command = [BIN / "ray", "start", *f"{role} {common}".split()]
                 with log.open("w") as file:
                     env = os.environ | caches | {"HOME": folder, "PYTHONUNBUFFERED": "1"}
                     nodes.append(subprocess.Popen(command, env=env, stdout=file, stderr=file, start_new_session=True))
-                eventually(lambda log=log: "Ray runtime started" in log.read_text(), seconds=90)
+                eventually(lambda log=log: "Ray runtime started" in log.read_text() or nodes[-1].poll() is not None)
+                assert nodes[-1].poll() is None, log.read_text()
             yield f"127.0.0.1:{port}", nodes
         finally:
             for node in nodes:

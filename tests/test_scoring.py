@@ -10,10 +10,11 @@ from helpers import dynacam
 from scipy.spatial.transform import Rotation
 from scoring import clip, joined, scored, steady, walkers
 
-from dynacam.benchmark import metrics
+from dynacam.benchmark import metrics, tracking
 from dynacam.benchmark.evaluate import evaluate
 from dynacam.benchmark.methods.still import standing_still
 from dynacam.benchmark.protocols.ours import CAP_M
+from dynacam.pipeline import Labels
 from dynacam.pipeline.clips.labels import moved, with_skeletons
 from dynacam.pipeline.geometry import rotations
 
@@ -259,3 +260,17 @@ def test_the_command_prints_one_object_and_loads_nothing_heavy(tmp_path):
     done = dynacam("eval", tmp_path / "twice.txt", tmp_path / "twice.txt", "--json")
     assert (done.returncode, done.stdout) == (2, "")
     assert "person 1 appears twice in frame 1" in done.stderr
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_clips_that_are_counted_together_count_as_they_do_alone(seed):
+    rng = np.random.default_rng(seed)
+
+    def side(frames):
+        frame, person = np.nonzero(rng.random((frames, 3)) < 0.55)
+        corner = rng.uniform(-6, 6, (len(frame), 2))
+        return Labels(np.arange(frames), frame, person * 7, box_xyxy=np.hstack([corner, corner + 30]))
+
+    clips = [(side(frames), side(frames)) for frames in rng.integers(1, 30, 6)]
+    alone = tracking.pooled([tracking.TrackingCounts.of(*clip) for clip in clips])
+    assert tracking.pooled(tracking.counted_together(clips)) == pytest.approx(alone) and alone["id_switches"] > 5

@@ -134,7 +134,7 @@ Variant = Callable[[Path, Images, int], Path]
 """Saves images at a frame rate, in a folder."""
 
 
-def _saved(name: str, change: Callable[[Images], Any] = list, **options: Any) -> Variant:
+def saved(name: str, change: Callable[[Images], Any] = list, **options: Any) -> Variant:
     return lambda folder, images, fps: write_video(folder / name, change(images), fps=fps, **options)
 
 
@@ -192,41 +192,41 @@ def _stereo(axis: int) -> Callable[[Images], Any]:
 
 def _hdr(name: str, transfer: int) -> Variant:
     tags = {"colorspace": 9, "color_primaries": 9, "color_trc": transfer}
-    return _saved(name, _each(partial(in_hdr, transfer=transfer)), codec="libx265", pix_fmt="yuv420p10le", **tags)
+    return saved(name, _each(partial(in_hdr, transfer=transfer)), codec="libx265", pix_fmt="yuv420p10le", **tags)
 
 
 FLAT: dict[str, Variant] = {
-    "H.264 again": _saved("a b, 視頻 %d.mp4"),
-    "rotated phone video": _saved("phone.MOV", _each(partial(np.rot90, k=-1)), rotation=90),
+    "H.264, compressed more": saved("a b, 視頻 %d.mp4", options={"crf": "18"}),
+    "rotated phone video": saved("phone.MOV", _each(partial(np.rot90, k=-1)), rotation=90),
     "variable frame rate": _timed("variable.mkv", 0, 0, jitter=0.1),
     "late first timestamp": _timed("late.mp4", 0, 3600),
     "edit list": _timed("edited.mp4", 4, 0),
-    "odd size": _saved("odd.mp4", _each(lambda image: image[:-1, :-1]), pix_fmt="yuv444p"),
-    "non-square pixels": _saved(
+    "odd size": saved("odd.mp4", _each(lambda image: image[:-1, :-1]), pix_fmt="yuv444p"),
+    "non-square pixels": saved(
         "anamorphic.mp4",
         _each(partial(cv2.resize, dsize=None, fx=0.75, fy=1, interpolation=cv2.INTER_AREA)),
         sample_aspect_ratio=Fraction(4, 3),
     ),
-    "interlaced": _saved("interlaced.mts", _interlaced, flags=1 << 18 | 1 << 29),
-    "grey": _saved("grey.mkv", pix_fmt="gray", color_range=2),
-    "10-bit HEVC": _saved("deep.mp4", codec="libx265", pix_fmt="yuv420p10le"),
+    "interlaced": saved("interlaced.mts", _interlaced, flags=1 << 18 | 1 << 29),
+    "grey": saved("grey.mkv", pix_fmt="gray", color_range=2),
+    "10-bit HEVC": saved("deep.mp4", codec="libx265", pix_fmt="yuv420p10le"),
     "HDR, PQ": _hdr("pq.mp4", PQ),
     "HDR, HLG": _hdr("hlg.mov", HLG),
-    "VP9": _saved("vp9.webm", codec="libvpx-vp9"),
-    "AV1": _saved("av1.mkv", codec="libsvtav1"),
-    "ProRes": _saved("prores.mov", codec="prores", pix_fmt="yuv422p10le"),
-    "MJPEG": _saved("mjpeg.avi", codec="mjpeg", pix_fmt="yuvj420p"),
-    "H.264 in AVI": _saved("h264.avi"),
+    "VP9": saved("vp9.webm", codec="libvpx-vp9"),
+    "AV1": saved("av1.mkv", codec="libsvtav1"),
+    "ProRes": saved("prores.mov", codec="prores", pix_fmt="yuv422p10le"),
+    "MJPEG": saved("mjpeg.avi", codec="mjpeg", pix_fmt="yuvj420p"),
+    "H.264 in AVI": saved("h264.avi"),
     "frames numbered without padding": _frames,
-    "letterboxed": _saved("letterbox.mp4", _bars(0.15, 0)),
-    "pillarboxed": _saved("pillarbox.mp4", _bars(0, 0.25)),
+    "letterboxed": saved("letterbox.mp4", _bars(0.15, 0)),
+    "pillarboxed": saved("pillarbox.mp4", _bars(0, 0.25)),
 }
 PANORAMIC: dict[str, Variant] = {
-    "H.264 again": _saved("again.mp4"),
-    "stereo, top-bottom": _saved("above.mp4", _stereo(0)),
-    "stereo, side by side": _saved("beside.mp4", _stereo(1)),
-    "cubemap": _saved("cube.mp4", projected("c3x2", 3, 2)),
-    "cubemap, as a strip": _saved("strip.mp4", projected("c6x1", 6, 1)),
-    "equi-angular cubemap": _saved("eac.mp4", projected("eac", 3, 2)),
-    "letterboxed": _saved("letterbox.mp4", _bars(1 / 16, 0)),
+    "H.264, compressed more": saved("again.mp4", options={"crf": "18"}),
+    "stereo, top-bottom": saved("above.mp4", _stereo(0)),
+    "stereo, side by side": saved("beside.mp4", _stereo(1)),
+    "cubemap": saved("cube.mp4", projected("c3x2", 3, 2)),
+    "cubemap, as a strip": saved("strip.mp4", projected("c6x1", 6, 1)),
+    "equi-angular cubemap": saved("eac.mp4", projected("eac", 3, 2)),
+    "letterboxed": saved("letterbox.mp4", _bars(1 / 16, 0)),
 }

@@ -21,7 +21,7 @@ def _boxed(labels: Labels) -> Labels:
 
 
 def _scored(truth: Labels, predicted: Labels, min_iou: float = MIN_IOU) -> ClipScore:
-    out = ClipScore(tracking=(counts := TrackingCounts.of(truth, predicted, min_iou)))
+    out = ClipScore(tracking=[counts := TrackingCounts.of(truth, predicted, min_iou)])
     out.add("coverage", counts.clear["CLR_TP"], count=len(truth))
     out.add("idf1", 2 * counts.identity["IDTP"], count=len(truth) + len(predicted))
     return out
@@ -46,8 +46,7 @@ def lenient(enlargement: tuple[float, float], case: Case, bodies: Bodies) -> Cli
         half = boxes.extent(box) / 2 * enlargement
         predicted = predicted.with_arrays(box_xyxy=np.hstack([boxes.centre(box) - half, boxes.centre(box) + half]))
     out = _scored(truth, _boxed(predicted.rows(np.isin(predicted.frame, truth.frame))), _LENIENT_IOU)
-    assert out.tracking is not None
-    out.add("hota", out.tracking.hota["HOTA"])
+    out.add("hota", out.tracking[0].hota["HOTA"])
     return out
 
 

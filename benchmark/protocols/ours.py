@@ -10,7 +10,6 @@ from dynacam.benchmark.metrics import distance
 from dynacam.benchmark.overlaps import same_frame
 from dynacam.benchmark.points import body_family, cameras_of, comparable_joints, in_camera
 from dynacam.benchmark.results import ClipScore
-from dynacam.benchmark.tracking import TrackingCounts
 from dynacam.pipeline.body.model import Body
 from dynacam.pipeline.geometry import rotations
 from dynacam.pipeline.labels import Labels, groups
@@ -170,7 +169,7 @@ def score(case: Case, bodies: Bodies) -> ClipScore:
     if case.truth.T_camera_world is not None and case.predicted.T_camera_world is not None:
         _cameras(out, case.truth.T_camera_world, case.predicted.T_camera_world)
     if found.by_boxes:
-        out.tracking = TrackingCounts.of(found.truth, found.predicted)
+        out.to_track = found.truth, found.predicted
         out.add("false_tracks", found.false_tracks, count=0)
     elif len(found.predicted):
         out.stamps["matching"] = "matched by identity for lack of boxes"

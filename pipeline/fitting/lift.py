@@ -8,7 +8,7 @@ import torch
 from dynacam.pipeline.fitting.evidence import Evidence
 from dynacam.pipeline.fitting.pnp import ransac_translation, translation
 from dynacam.pipeline.fitting.pose_space import Rig
-from dynacam.pipeline.fitting.regressor import WINDOW_S, features, load_track_regressor
+from dynacam.pipeline.fitting.regressor import WINDOW_S, features, load_track_regressor, one_thread
 from dynacam.pipeline.geometry import rotations
 from dynacam.pipeline.skeleton import ARMS, LEGS, POINTS, among_points, swapped
 from dynacam.pipeline.table import Table
@@ -95,6 +95,7 @@ def _opinions(evidence: Evidence, rows: np.ndarray, rig: Rig) -> list[_Opinion]:
     return [plain, other, *([_ask(features(xy, confidence, offset_s, cue))] if cue.isfinite().any() else [])]
 
 
+@one_thread()
 def _regress(evidence: Evidence, rig: Rig) -> Lifted:
     parts = []
     for rows in np.array_split(np.arange(len(evidence)), -(-len(evidence) // _BATCH)):

@@ -3,6 +3,8 @@
 Both work in the axes of an upright view aimed at the person, so they need no camera of their own.
 """
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
 
@@ -137,6 +139,17 @@ class TrackRegressor(Regressor):
     def gait(self, guess: Guess) -> Gait:
         contact, velocity, up, log_spread = self.gait_head(guess.context).split([len(SOLES), 3, 3, 6], 1)
         return Gait(contact, velocity, F.normalize(up, dim=1), (log_spread - 1).exp())
+
+
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """Sums that are split among threads round differently, and labels must not depend on the number of workers."""
+    usual = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(usual)
 
 
 @cache

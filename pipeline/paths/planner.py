@@ -9,7 +9,7 @@ from scipy.ndimage import maximum_filter1d
 
 from dynacam.pipeline.dataset.settings import FLAT_MOVES, PANORAMA_MOVES, WINDOW_MOVES, Move
 from dynacam.pipeline.errors import InputError
-from dynacam.pipeline.geometry import rotations
+from dynacam.pipeline.geometry import boxes, rotations
 from dynacam.pipeline.geometry.cameras import Camera, Equirect, Pinhole, Size, nearest_turn
 from dynacam.pipeline.labels import Labels
 from dynacam.pipeline.paths.moves import Intent, ease, intend, smooth
@@ -21,6 +21,7 @@ _FOV_DEG = (30.0, 100.0)
 _WINDOW_SHARE = (0.4, 0.88)
 """A planned window, as a share of the largest that fits."""
 _HANDOVER_DEG = 75.0
+_LEVEL_DEG = 4.0
 
 
 def default_size(source: Camera) -> Size:
@@ -148,10 +149,28 @@ def _plan(
     return _tightened(path, source, 0.3 / np.median(np.diff(time_s)))
 
 
+def _levelling(labels: Labels) -> np.ndarray:
+    """R_level_source for a panorama whose horizon is clearly tilted. A smaller tilt may be an error of the fit."""
+    if labels.K is not None or not (ground := labels.meta.get("ground")):
+        return np.eye(3)
+    up, upright = labels["T_camera_world"][0, :3, :3] @ ground["up"], np.array([0.0, -1, 0])
+    tilt = np.arccos(np.clip(up @ upright, -1, 1))
+    return rotations.exp(tilt * rotations.unit(np.cross(up, upright))) if tilt > np.radians(_LEVEL_DEG) else np.eye(3)
+
+
+def _turned(labels: Labels, R_new_old: np.ndarray) -> Labels:
+    rays = labels.camera.rays(boxes.outline(labels["box_xyxy"], 2)[:, 1::2]) @ R_new_old.T
+    T_camera_world = rotations.rigid(R_new_old) @ labels["T_camera_world"]
+    return labels.with_arrays(T_camera_world=T_camera_world, box_xyxy=boxes.around(rays, labels.camera))
+
+
 def plan_paths(
     labels: Labels, length: int, seed: Sequence[int], size: Size | None = None, moves: Sequence[Move] | None = None
 ) -> Iterator[CameraPath]:
     """An endless supply. A path depends only on the labels, the seed and its place in the order."""
+    if not np.array_equal(R_level_source := _levelling(labels), np.eye(3)):
+        for path in plan_paths(_turned(labels, R_level_source), length, seed, size, moves):
+            yield replace(path, R_view_source=path.R_view_source @ R_level_source)
     source, everyone = labels.camera.at(0), subjects_of(labels)
     possible = FLAT_MOVES if isinstance(source, Pinhole) else PANORAMA_MOVES
     if impossible := [move for move in moves or () if move not in possible]:
