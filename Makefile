@@ -15,7 +15,7 @@ demo: install
 	$(BIN)/dynacam demo
 
 test: install
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile
 
 # Type checkers do not follow setuptools' package-dir table, so they get a tree of links.
 lint: install

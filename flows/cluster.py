@@ -72,7 +72,7 @@ def run_on_cluster(jobs: Sequence[Job], store: Store, address: str, workers: int
     from prefect_ray.context import remote_options
 
     def work() -> None:
-        waiting, running = list(reversed(jobs)), {}
+        waiting, running = list(reversed(jobs)), dict[Any, tuple[Job, Any]]()
         while waiting or running:
             # Counted anew each time, because nodes come and go.
             count, each = share_nodes([n["Resources"] for n in ray.nodes() if n["Alive"]], workers, len(jobs))
@@ -80,7 +80,7 @@ def run_on_cluster(jobs: Sequence[Job], store: Store, address: str, workers: int
             with remote_options(**each, max_calls=0, max_retries=RETRIES, runtime_env={"env_vars": NO_TELEMETRY}):
                 while waiting and len(running) < count:
                     job = waiting.pop()
-                    future = job_task(job, store, partial(_run_on_node, store, int(each["num_cpus"]))).submit()
+                    future: Any = job_task(job, store, partial(_run_on_node, store, int(each["num_cpus"]))).submit()
                     running[future.wrapped_future] = job, future
             for finished in ray.wait(list(running), timeout=30)[0]:
                 job, future = running.pop(finished)

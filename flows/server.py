@@ -26,7 +26,7 @@ def _temporary_server() -> dict[Any, Any]:
     from sqlalchemy.schema import CreateIndex, CreateTable
 
     listener, password = socket.create_server(("127.0.0.1", 0)), f"dynacam:{secrets.token_hex()}"
-    own = {
+    own: dict[Any, Any] = {
         settings.PREFECT_SERVER_API_AUTH_STRING: password,
         settings.PREFECT_API_DATABASE_CONNECTION_URL: "sqlite+aiosqlite:///:memory:",
         settings.PREFECT_API_DATABASE_MIGRATE_ON_START: False,
@@ -38,8 +38,9 @@ def _temporary_server() -> dict[Any, Any]:
         database = provide_database_interface()
         async with (await database.engine()).begin() as connection:
             for table in database.Base.metadata.tables.values():
-                for statement in (CreateTable(table), *(CreateIndex(i) for i in table.indexes if i.unique)):
-                    await connection.execute(statement)
+                await connection.execute(CreateTable(table))
+                for index in (index for index in table.indexes if index.unique):
+                    await connection.execute(CreateIndex(index))
         await uvicorn.Server(uvicorn.Config(create_app(ephemeral=True), log_config=None)).serve([listener])
 
     def run() -> None:

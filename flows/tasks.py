@@ -32,7 +32,7 @@ def _build_dataset(out: str) -> None:
 def run_flow(store: Store, runner: Any, work: Callable[[], None]) -> None:
     """`work` submits the tasks, and waits for them."""
     _WORK.set(work)
-    flow(_build_dataset, name="dynacam", task_runner=runner, persist_result=False)(str(store.root))
+    flow(name="dynacam", task_runner=runner, persist_result=False)(_build_dataset)(str(store.root))
 
 
 def job_task(job: Job, store: Store, run: Callable[[Job], None]) -> "Task[[], None]":

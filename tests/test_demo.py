@@ -2,6 +2,10 @@
 
 import re
 import shutil
+import subprocess
+import sys
+import sysconfig
+import venv
 from pathlib import Path
 
 import numpy as np
@@ -13,12 +17,30 @@ from dynacam.pipeline.skeleton import SOLES
 from dynacam.pipeline.video.decode import Video, decode
 
 ROOT = Path(__file__).parents[1]
+UNSHIPPED = {".git", ".venv", ".mypy_cache", "build", "out", "dynacam.egg-info"}
 
 
 @pytest.fixture(scope="module")
-def demo(tmp_path_factory):
+def from_wheel(tmp_path_factory):
+    """The command as a wheel installs it. The environment borrows our dependencies, but cannot see the checkout."""
+    folder = tmp_path_factory.mktemp("wheel")
+    shutil.copytree(ROOT, folder / "tree", ignore=lambda at, names: set(names) & UNSHIPPED if Path(at) == ROOT else ())
+    venv.create(env := folder / "env", symlinks=True)
+    install = [sys.executable, "-m", "pip", "--quiet", "--python", env / "bin" / "python", "install", "--no-deps"]
+    subprocess.run([sys.executable, "-m", "pip", "wheel", "-q", "--no-deps", folder / "tree"], cwd=folder, check=True)
+    subprocess.run([*install, *folder.glob("*.whl")], check=True)
+    (packages,) = env.glob("lib/*/site-packages")
+    (packages / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
+    for name in ("benchmark", "cli", "flows", "manifests", "pipeline", "trace_model"):
+        files = {path.relative_to(ROOT) for path in (ROOT / name).rglob("*.*") if "__pycache__" not in path.parts}
+        assert not [file for file in files if not (packages / "dynacam" / file).exists()]
+    return env / "bin" / "dynacam"
+
+
+@pytest.fixture(scope="module")
+def demo(from_wheel, tmp_path_factory):
     out = tmp_path_factory.mktemp("checkout") / "out" / "demo"
-    run = dynacam("demo", "--out", out)
+    run = subprocess.run([from_wheel, "demo"], cwd=out.parents[1], capture_output=True, text=True)
     assert run.returncode == 0, run.stderr
     return out, run.stdout
 
@@ -27,7 +49,7 @@ def test_the_demo_builds_both_kinds_and_its_sources_agree(demo):
     out, printed = demo
     index = open_dataset(out).index
     assert set(index["status"]) == {"ok"} and set(index["kind"]) == {"rotating", "translating"}
-    assert str(out / "trajectories.png") in printed and len(list(decode(Video(out / "overlay.mp4")))) == 100
+    assert "out/demo/trajectories.png" in printed and len(list(decode(Video(out / "overlay.mp4")))) == 100
     assert float(re.search(r"([\d.]+) m apart", printed)[1]) < 0.3
     assert float(re.search(r"path ([\d.]+) m", printed)[1]) < 0.1
 

@@ -11,6 +11,7 @@ from dynacam.benchmark.real_truth import lens_of
 from dynacam.benchmark.tracking import tracking_scores
 from dynacam.pipeline.body.model import affine
 from dynacam.pipeline.dataset.settings import Hints
+from dynacam.pipeline.fitting import refine
 from dynacam.pipeline.fitting.banded import NormalEquations, solve_together
 from dynacam.pipeline.fitting.paper import label_clip
 from dynacam.pipeline.fitting.pnp import ransac_translation
@@ -223,3 +224,13 @@ def test_any_observations_give_consistent_labels(body, seed):
     assert np.isfinite(labels.box_xyxy).all() and np.isfinite(labels.joints_world[labels.accepted]).all()
     assert ((labels.rejection == "") == labels.accepted).all() and (labels.quality[labels.accepted] >= 0.5).all()
     assert ((labels.quality >= 0) & (labels.quality <= 1)).all()
+
+
+def test_a_track_that_is_fitted_in_windows_is_as_one_fitted_whole(body, monkeypatch):
+    seen, survey, shot = observe(scene_truth("solo", frames=240, fps=15))
+    whole = label_source(seen, survey, shot, Hints(fov_deg=60), body, "vitpose")
+    monkeypatch.setattr(refine, "WINDOW_FRAMES", 80)
+    windowed = label_source(seen, survey, shot, Hints(fov_deg=60), body, "vitpose")
+    apart_m = np.linalg.norm(windowed.joints_world - whole.joints_world, axis=-1)
+    steps_m = np.linalg.norm(np.diff(windowed.root_world - whole.root_world, axis=0), axis=-1)
+    assert len(whole) > 160 and np.nanmean(apart_m) < 0.01 and np.nanmax(steps_m) < 0.003

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from helpers import scene_truth
 
-from dynacam.pipeline.clips.labels import clip_labels
+from dynacam.pipeline.clips.labels import clip_labels, projected
 from dynacam.pipeline.dataset.settings import FLAT_MOVES, PANORAMA_MOVES, DesignedPath
 from dynacam.pipeline.errors import InputError
 from dynacam.pipeline.geometry import boxes, rotations
@@ -96,3 +96,13 @@ def test_a_designed_window_may_not_leave_the_source():
     ]
     with pytest.raises(InputError, match=r"leaves the source image at 1\.60 s"):
         designed_path(DesignedPath(keyframes=keys), FLAT, np.arange(90) / 30, (640, 360))
+
+
+def test_clips_of_a_tilted_panorama_are_level(body):
+    level, R = scene_truth("panorama", frames=30), rotations.from_angles(0, 0.4, 0.3)
+    tilted = projected(level.with_arrays(T_camera_world=rotations.rigid(R) @ level.T_camera_world), body)
+    up = np.array(level.meta["ground"]["up"])
+    for path in islice(plan_paths(tilted, 30, [0], moves=["follow", "pan_past"]), 2):
+        clip = clip_labels(tilted, path, body)
+        assert np.abs(clip.T_camera_world[:, 0, :3] @ up).max() < 0.02
+        assert clip.in_view[clip.person_id == path.subjects[0]].sum() == 30

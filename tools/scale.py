@@ -32,7 +32,8 @@ from dynacam.pipeline.video.encode import encoder
 BIN = Path(sys.executable).parent
 # By the innermost function that matches.
 PARTS = {
-    "Model inference": r"openvino/|\(fitting/regressor|_ask \(",
+    "Loading models": r"compile_model|read_model|read_graph",
+    "Model inference": r"openvino/|_ask \(",
     "Decoding": r"_whole \(|_of_file \(|(rgb|thumbnail|to_planes) \(.*video/frames",
     "Encoding": r"video/encode",
     "Imports": r"importlib",

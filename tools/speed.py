@@ -1,8 +1,6 @@
 """Time the stages beside their peers and floors, in one run: python tools/speed.py"""
 
 import os
-import subprocess
-import sys
 from itertools import islice
 from pathlib import Path
 
@@ -132,21 +130,8 @@ def perception(data: Path, threads: int) -> None:
     )
 
 
-def commands(video: Path, work: Path) -> None:
-    def run(*words: object) -> None:
-        subprocess.run([Path(sys.executable).with_name("dynacam"), *map(str, words)], check=True, capture_output=True)
-
-    build = ("build", video, "--out", work / "rebuilt", "--models", "portable")
-    run(*build)
-    rows = [
-        ["dynacam --help", seconds(lambda: run("--help"), 5)],
-        ["A rebuild with nothing to do", seconds(lambda: run(*build), 5)],
-    ]
-    print_table(["Command", "Time"], [[name, f"{spent:.2f} s"] for name, spent in rows])
-
-
 def main() -> None:
-    args = arguments(__doc__, ["projection", "render", "perception", "commands"])
+    args = arguments(__doc__, ["projection", "render", "perception"])
     args.work.mkdir(parents=True, exist_ok=True)
     print_machine()
     use_threads(1)
@@ -169,8 +154,6 @@ def main() -> None:
     if "perception" in args.only:
         use_threads(os.cpu_count() or 1)
         perception(args.data, os.cpu_count() or 1)
-    if "commands" in args.only:
-        commands(street.video, args.work)
 
 
 if __name__ == "__main__":

@@ -15,6 +15,7 @@ from dynacam.pipeline.motion.sequence import UP, Motion, contacts, leg_length_m,
 from dynacam.pipeline.skeleton import SMPL_JOINTS, SMPL_PARENTS
 
 # SMPL's joints under the names that CMU, Mixamo and MotionBuilder give them; the first that a file has is used.
+# A file with a pelvis may use SMPL's own names, as our export does.
 # fmt: off
 _NAMES = {
     "pelvis": ["hips"], "spine1": ["lowerback", "spine"], "spine2": ["spine"], "spine3": ["spine2", "spine1", "spine"],
@@ -89,7 +90,10 @@ def _match_joints(capture: Capture) -> dict[int, int]:
     for joint, name in enumerate(SMPL_JOINTS):
         side, _, part = name.rpartition("_")
         if part in _NAMES:
-            present = [side + word for word in _NAMES[part] if side + word in capture.names]
+            options = [name.replace("_", ""), name] * ("pelvis" in capture.names) + [
+                side + word for word in _NAMES[part]
+            ]
+            present = [option for option in options if option in capture.names]
             if not present:
                 raise ValueError(f"its skeleton has no joint named {side + _NAMES[part][-1]}")
             matched[joint] = capture.names.index(present[0])

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from fractions import Fraction
 from itertools import islice
 from pathlib import Path
 
@@ -23,7 +22,7 @@ class Facts:
     rate: float
     frames: int
     """The container's claim, or 0."""
-    pixel_aspect: Fraction = Fraction(1)
+    pixel_aspect: float = 1.0
 
 
 def _stated_end_s(container: InputContainer, stream: av.VideoStream) -> float:
@@ -45,7 +44,7 @@ def _whole(container: InputContainer, stream: av.VideoStream, name: str, rate: f
             end_s = max(
                 end_s, float((max(packet.pts or 0, packet.dts or 0) + (packet.duration or 0)) * packet.time_base)
             )
-        if packet.stream.index == stream.index:
+        if packet.stream_index == stream.index:
             if cut := cut or (packet.is_corrupt and not container.format.name.startswith("mpeg")):
                 break
             yield from stream.decode(packet)
@@ -68,9 +67,9 @@ def _of_file(path: Path, threads: int, start: float) -> Iterator[tuple[av.VideoF
                 raise InputError(f"{path.name} is in a codec that cannot be decoded; export it as H.264 or HEVC")
             if not 0 < codec.width * codec.height <= MAX_PIXELS:
                 raise InputError(f"{path.name} cannot be decoded: it is damaged, or past the limit of 8192×8192 pixels")
-            codec.thread_type, codec.thread_count, codec.options = "AUTO", threads, size
+            codec.thread_type, codec.thread_count, codec.options = "AUTO", threads, {**size}
             facts = Facts(
-                float(stream.guessed_rate or FOLDER_FPS), stream.frames, stream.sample_aspect_ratio or Fraction(1)
+                float(stream.guessed_rate or FOLDER_FPS), stream.frames, float(stream.sample_aspect_ratio or 1)
             )
             if start:
                 container.seek((container.start_time or 0) + int(start * (container.duration or 0)))

@@ -8,6 +8,7 @@ from contextlib import suppress
 from fractions import Fraction
 from functools import lru_cache
 from itertools import chain
+from typing import Any
 
 import av
 import av.filter
@@ -68,12 +69,12 @@ def _in_sdr(picture: av.VideoFrame) -> av.VideoFrame:
     return result
 
 
-def _steps(first: av.VideoFrame, pixel_aspect: Fraction, layout: Layout) -> tuple[_Step, ...]:
+def _steps(first: av.VideoFrame, pixel_aspect: float, layout: Layout) -> tuple[_Step, ...]:
     steps = [("bwdif", "mode=send_frame:deint=interlaced")] * first.interlaced_frame
     mapping, eye = tagged_mapping(first), _STEREO_TAGS.get(_tag(first, SideData.STEREO3D) or 0)
     steps += [_EYES[eye]] if eye else []
     if mapping is None and pixel_aspect != 1:
-        steps.append(("scale", f"round(iw*{float(pixel_aspect)}/2)*2:ih"))
+        steps.append(("scale", f"round(iw*{pixel_aspect}/2)*2:ih"))
     steps += _TURNS.get(round(first.rotation / 90) % 4 * 90, [])
     if layout.crop:
         steps.append(("crop", "x={:d}:y={:d}:w={:d}:h={:d}".format(*layout.crop)))
@@ -86,7 +87,7 @@ def _steps(first: av.VideoFrame, pixel_aspect: Fraction, layout: Layout) -> tupl
 
 def _filtered(pictures: Iterator[av.VideoFrame], graph: av.filter.Graph) -> Iterator[av.VideoFrame]:
     """One for one. Deinterlacing holds a picture back, and has a clock of its own."""
-    clocks: deque[tuple[int | None, Fraction | None]] = deque()
+    clocks: deque[tuple[int | None, Any]] = deque()
     for picture in chain(pictures, [None]):
         if picture is not None:
             clocks.append((picture.pts, picture.time_base))
@@ -127,7 +128,7 @@ def _unfolded(pictures: Iterator[av.VideoFrame], arrangement: str, padding_px: i
 
 
 def corrected(
-    first: av.VideoFrame, later: Iterator[av.VideoFrame], pixel_aspect: Fraction, layout: Layout
+    first: av.VideoFrame, later: Iterator[av.VideoFrame], pixel_aspect: float, layout: Layout
 ) -> Iterator[av.VideoFrame]:
     pictures: Iterator[av.VideoFrame] = chain([first], later)
     if steps := _steps(first, pixel_aspect, layout):

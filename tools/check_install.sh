@@ -1,0 +1,17 @@
+#!/usr/bin/env bash
+# Install the last commit into a clean environment outside the checkout, and run the demo there.
+# Usage: tools/check_install.sh wheel|git [PYTHON]
+set -euo pipefail
+checkout=$(cd "$(dirname "$0")/.." && pwd)
+scratch=$(mktemp -d)
+trap 'rm -rf "$scratch"' EXIT
+cd "$scratch"
+"${2:-python3}" -m venv env
+source="git+file://$checkout"
+if [ "$1" = wheel ]; then
+    env/bin/pip wheel --quiet --no-deps "$source"
+    source=$(ls dynacam-*.whl)
+fi
+env/bin/pip install --quiet "$source"
+env/bin/python --version
+DYNACAM_CACHE=$scratch/cache env/bin/dynacam demo
