@@ -2,6 +2,7 @@
 
 import argparse
 import gc
+import io
 import sys
 from collections.abc import Sequence
 from importlib import import_module
@@ -243,6 +244,9 @@ def main(argv: Sequence[str] | None = None) -> int:
 def run() -> int:
     """The installed command. Collecting the objects of large libraries would cost seconds, at import and at exit."""
     gc.set_threshold(100_000)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # Names may be in a script that the terminal lacks.
+        sys.stdout.reconfigure(errors="backslashreplace")
     status = main()
     gc.freeze()
     return status

@@ -97,3 +97,14 @@ def test_amass_is_turned_from_z_up(body, tmp_path):
     np.testing.assert_allclose(
         found.root_m[-1] - found.root_m[0], motion.root_m[-1] - motion.root_m[0] + [0, 0, 19 / 60], atol=1e-9
     )
+
+
+def test_a_motion_index_is_read_as_spreadsheets_save_it_or_names_the_odd_value(tmp_path):
+    for name in "abc":
+        (tmp_path / f"{name}.bvh").touch()
+    (tmp_path / "index.csv").write_text("Clip;Split;Glitch\r\na;Train;0.0\r\n;;\r\nb;train;1.0\r\nc;test;\r\n")
+    assert [path.stem for path in motion_files(tmp_path, "train")] == ["a"]
+    for text, cause in (("clip,split\na,train.\nb,train\n", "'train.' is none of"), ("", "needs a header")):
+        (tmp_path / "index.csv").write_text(text)
+        with pytest.raises(InputError, match=cause):
+            motion_files(tmp_path, "train")

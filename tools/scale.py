@@ -24,6 +24,7 @@ from dynacam.pipeline.build.plan import plan_jobs
 from dynacam.pipeline.dataset.settings import Manifest
 from dynacam.pipeline.dataset.store import Store
 from dynacam.pipeline.synth.footage import Take, film
+from dynacam.pipeline.synth.outfit import dress
 from dynacam.pipeline.synth.raycast import Renderer
 from dynacam.pipeline.synth.staging import Material, compose
 from dynacam.pipeline.video.decode import Video, decode
@@ -63,19 +64,25 @@ def repeated(layout: str, size: tuple[int, int], frames: int, work: Path) -> Pat
     )
 
 
-def crowd(scenes: int, work: Path) -> Path:
+def crowd(people: int, work: Path) -> Path:
+    """In rows, each with the motion of one of a scene's walkers."""
     body, time_s = load_body(), np.arange(60) / 30
-    every = [compose("plaza", 0, time_s, Material(), body, np.random.default_rng([32, k])) for k in range(scenes)]
-    scene = replace(every[0], actors=[actor for one in every for actor in one.actors])
-    return saved(
-        work / f"crowd-{scenes}.mp4", (image for image, _ in Renderer(scene, body).frames()), scene.camera.size, 60
-    )
+    scene = compose("plaza", 0, time_s, Material(), body, rng := np.random.default_rng(32))
+    walker, actors = scene.actors[0], []
+    for k in range(people):
+        depth_m = 13 + 3.5 * (k // 8)
+        root = walker.motion.root_m + (
+            np.array([(k % 8 - 3.5) * depth_m / 13, 0, depth_m]) - walker.motion.root_m[30]
+        ) * [1, 0, 1]
+        actors.append(replace(walker, motion=replace(walker.motion, root_m=root), outfit=dress(body, rng)))
+    images = (image for image, _ in Renderer(replace(scene, actors=actors), body).frames())
+    return saved(work / f"crowd-of-{people}.mp4", images, scene.camera.size, 60)
 
 
 def growth(name: str, work: Path) -> list[str]:
     """In one worker with one thread, once its models are loaded. Clips grow with the length."""
     if name == "Crowd":
-        videos = [crowd(scenes, work) for scenes in (1, 10)]
+        videos = [crowd(people, work) for people in (4, 40)]
     else:
         shape = ("street", (1280, 720), 120) if name == "Length" else ("panorama", (5760, 2880), 30)
         videos = [repeated(*shape[:2], shape[2] * times, work) for times in (1, 10)]
@@ -93,10 +100,11 @@ def _measured(videos: list[Path], per_row: bool) -> list[str]:
             )[1]
             run_job(job, Workshop(store))
             spent, labels = time.perf_counter() - start, Labels.load(store.source_labels(job.id))
-            print(video.name, getattr(store.record(job.id), "seconds", None), file=sys.stderr)
         units = len(labels) if per_row else len(labels.time_s)
         found.append((units, 1000 * spent / units))
-    unit, peak_gb = "row" if per_row else "frame", resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
+    # getrusage would count the parent's peak as well.
+    peak_gb = int(re.findall(r"VmHWM:\s+(\d+)", Path("/proc/self/status").read_text(encoding="utf-8"))[0]) / 1e6
+    unit = "row" if per_row else "frame"
     cells = [f"{ms:.0f} ms per {unit}, of {units}" for units, ms in found[1:]]
     return [*cells, f"{found[2][1] / found[1][1]:.2f}", f"{peak_gb:.1f} GB"]
 
@@ -119,37 +127,35 @@ def _pieces(data: Path, work: Path) -> list[Path]:
     return [work / f"piece-{k}.mp4" for k in range(len(starts))]
 
 
-def sources(data: Path, work: Path) -> None:
+def _build(videos: list[Path], work: Path) -> list[object]:
     """The whole command, sampled by py-spy."""
-    videos, rows = _pieces(data, work), []
-    for chosen in ([videos[2], videos[12]], videos):
-        shutil.rmtree(out := work / "built", ignore_errors=True)
-        spy = [
-            BIN / "py-spy",
-            "record",
-            "--subprocesses",
-            "--nonblocking",
-            "-r",
-            "25",
-            "-f",
-            "raw",
-            "-o",
-            work / "stacks",
-            "--",
-        ]
-        before, start = np.array(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]), time.perf_counter()
-        command = [*spy, BIN / "dynacam", "build", *chosen, "--out", out, "--models", "portable"]
-        subprocess.run(list(map(str, command)), capture_output=True, check=False)
-        wall_s = time.perf_counter() - start
-        busy = (np.array(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before).sum() / wall_s / available_cores()
-        rows.append([len(chosen), f"{wall_s:.0f} s", f"{wall_s / len(chosen):.1f} s", f"{busy:.0%}"])
-    print_table(["Sources", "Time", "Per source", "Cores busy"], rows)
+    shutil.rmtree(out := work / "built", ignore_errors=True)
+    spy = [BIN / "py-spy", "record", "--subprocesses", "--nonblocking", "-r", "25", "-f", "raw", "-o", work / "stacks"]
+    command = [*spy, "--", BIN / "dynacam", "build", *videos, "--out", out, "--models", "portable"]
+    before, start = np.array(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]), time.perf_counter()
+    subprocess.run(list(map(str, command)), capture_output=True, check=False)
+    wall_s = time.perf_counter() - start
+    busy = (np.array(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before).sum() / wall_s / available_cores()
     shares: Counter[str] = Counter()
     for line in (work / "stacks").read_text(encoding="utf-8").splitlines():
         stack, count = line.rsplit(" ", 1)
         found = (name for call in stack.split(";")[::-1] for name, sign in PARTS.items() if re.search(sign, call))
         shares["Imports" if "_find_and_load" in stack else next(found, "The rest")] += int(count)
-    print_table(["Part", "Share"], [[name, f"{count / shares.total():.1%}"] for name, count in shares.most_common()])
+    parts = [f"{shares[name] / shares.total():.0%}" for name in [*PARTS, "The rest"]]
+    needed = sum(shares[name] for name in ("Model inference", "Decoding", "Encoding")) / shares.total()
+    return [f"{wall_s:.0f} s", f"{wall_s / len(videos):.1f} s", f"{busy:.0%}", f"{needed:.0%}", *parts]
+
+
+def sources(data: Path, work: Path) -> None:
+    pieces = _pieces(data, work)
+    whole = [
+        data / "videos" / "intel_one_by_one.mp4",
+        data / "pets09" / "vtest.avi",
+        *sorted(data.glob("pose2sim/*.mp4")),
+    ]
+    columns = {"2 pieces": [pieces[2], pieces[12]], "20 pieces": pieces, "6 whole videos": whole}
+    names = ["Time", "Per source", "Cores busy", "Inference, decoding and encoding", *PARTS, "The rest"]
+    print_table(["", *columns], list(zip(names, *(_build(videos, work) for videos in columns.values()), strict=True)))
 
 
 def main() -> None:

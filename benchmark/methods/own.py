@@ -8,6 +8,7 @@ from dynacam.benchmark.methods.bev_vo import patch_odometry
 from dynacam.benchmark.methods.interface import Task
 from dynacam.pipeline.body.model import load_body
 from dynacam.pipeline.dataset.settings import Hints
+from dynacam.pipeline.fitting.identity import MOVING_VIEW
 from dynacam.pipeline.fitting.source import Viewpoint, label_under
 from dynacam.pipeline.labels import Labels, groups
 from dynacam.pipeline.odometry.fixed_centre import fixed_centre_views
@@ -49,5 +50,7 @@ def _out_of_the_ground(labels: Labels) -> Labels:
 def run(task: Task) -> Labels:
     torch.set_num_threads(task.threads)
     seen, family = task.shared(stages.observations), stages.pose_model(task).family
-    labels = label_under(seen, viewpoint(task), "given", Hints(), load_body(), family, gait_doubt=_GAIT_DOUBT)
+    labels = label_under(
+        seen, viewpoint(task), "given", Hints(), load_body(), family, gait_doubt=_GAIT_DOUBT, absence=MOVING_VIEW
+    )
     return stages.steadied(_out_of_the_ground(labels), _DEPTH_S, 0.0, 0.0)

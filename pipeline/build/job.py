@@ -1,5 +1,6 @@
 """A unit of work that a flow can hand to any worker."""
 
+import gc
 import os
 import time
 from collections import defaultdict
@@ -58,3 +59,6 @@ def run_job(job: Job, workshop: Workshop) -> None:
             workshop.store.commit(job.run(workshop))
     except InputError as error:
         workshop.store.commit_failure(job.id, job.origin, str(error))
+    finally:
+        # Decoders hold hundreds of megabytes in a few objects, too few to set off a collection.
+        gc.collect()

@@ -1,7 +1,6 @@
 """Build one video: survey it, then label, plan and render each of its shots."""
 
 import shutil
-from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cached_property, partial
@@ -27,7 +26,6 @@ from dynacam.pipeline.perception.observations import Observations
 from dynacam.pipeline.review.apply import Reviewed, review, with_rejections
 from dynacam.pipeline.video.decode import Reader, Video
 from dynacam.pipeline.video.frames import Frame
-from dynacam.pipeline.video.layout import Layout
 from dynacam.pipeline.video.survey import Shot, Survey, survey
 
 Cached = TypeVar("Cached", Survey, Observations)
@@ -43,10 +41,7 @@ class VideoBuild:
         self._footage_key = content_key(VERSIONS["survey"], job.hashes["path"], job.source.fps, vars(job.source.given))
         self._misfits: list[str] = []
         self._applied: set[str] = set()
-        # Each stage reads on from where it stopped, so that many shots still cost one pass.
-        self._readers: dict[str, Reader] = defaultdict(
-            lambda: Reader(self._video(self._survey.layout), workshop.threads)
-        )
+        self._readers: dict[str, Reader] = {}
 
     def run(self) -> Record:
         shots = self._survey.shots
@@ -73,8 +68,10 @@ class VideoBuild:
         decisions = [decision.model_dump(mode="json") for decision in job.decisions]
         return replace(record, decisions_file=str(job.decisions_file), decisions=decisions)
 
-    def _video(self, layout: Layout) -> Video:
-        return Video(self._source.path, self._source.fps, layout)
+    def _reader(self, stage: str) -> Reader:
+        """Each stage reads on from where it stopped, so that many shots still cost one pass."""
+        video = Video(self._source.path, self._source.fps, self._survey.layout)
+        return self._readers.setdefault(stage, Reader(video, self._workshop.threads, len(self._survey.time_s)))
 
     def _cached(self, kind: type[Cached], stage: str, key: str, make: Callable[[], Cached]) -> Cached:
         path = self._store.cache / stage / f"{key}.npz"
@@ -87,7 +84,11 @@ class VideoBuild:
     @cached_property
     def _survey(self) -> Survey:
         make = partial(
-            survey, self._video(Layout()), self._source.given, self._workshop.threads, self._workshop.progress
+            survey,
+            Video(self._source.path, self._source.fps),
+            self._source.given,
+            self._workshop.threads,
+            self._workshop.progress,
         )
         return self._cached(Survey, "survey", self._footage_key, make)
 
@@ -116,7 +117,7 @@ class VideoBuild:
         self._misfits += [
             f"{d}: the clip is not the same" for clip, d in reviewed.verdicts.items() if not verdicts.get(clip)
         ]
-        videos = self._outputs.render(self._readers["render"], self._footage_key, labels, paths)
+        videos = self._outputs.render(self._reader("render"), self._footage_key, labels, paths)
         recipe = [job.settings.fitter] if job.settings.recipe == "paper" else []
         for clip, path in paths.items():
             key = content_key(labels_key, videos[clip], path.move, path.subjects, *recipe)
@@ -192,7 +193,7 @@ class VideoBuild:
 
         def frames(stage: str) -> Iterator[Frame]:
             return reported(
-                self._readers[stage].frames(shot.start, shot.stop), stage, shot.stop - shot.start, self._workshop
+                self._reader(stage).frames(shot.start, shot.stop), stage, shot.stop - shot.start, self._workshop
             )
 
         labeller, found = self._job.labeller, self._survey

@@ -12,7 +12,7 @@ from dynacam.pipeline.paths.path import CameraPath
 from dynacam.pipeline.video.encode import encoder
 from dynacam.pipeline.video.frames import Frame, Planes
 
-MAX_OPEN_CLIPS = 32
+MAX_OPEN_CLIPS = 12
 """Each open encoder holds tens of megabytes; more clips than this at one moment take another pass."""
 
 

@@ -13,8 +13,6 @@ from dynacam.pipeline.labels import groups
 from dynacam.pipeline.perception.observations import Observations
 from dynacam.pipeline.skeleton import LIMBS
 
-GAPS_S = (0.3, 1.0, 2.0, 4.0)
-"""Pieces are joined over short gaps first, so that no join leaps over a piece that lies between."""
 MAX_OVERLAP_S = 0.35
 CROSSING_IOU = 0.2
 DOUBLE_IOU = 0.3
@@ -26,9 +24,7 @@ WANDER = 0.4
 JOIN_COST = 5.0
 TRACKER_BONUS = 1.5
 LEAP_COST = 4.0
-EXIT_COST = 5.0
 VANISHING_COST = 6.0
-GAP_COST_PER_S = 1.0
 
 COLOUR_SPREAD = np.array([12.0, 2.5, 3.0]) * np.array([3, 1, 1, 1.3, 1, 1.3])[:, None]
 """Of each part's Lab colour, from one stretch of a track to another."""
@@ -45,6 +41,21 @@ _MIN_SECONDS = 0.6
 
 
 @dataclass(frozen=True)
+class Absence:
+    """How readily someone who has gone is taken to have come back."""
+
+    gaps_s: tuple[float, ...]
+    """Pieces are joined over short gaps first, so that no join leaps over a piece that lies between."""
+    cost_per_s: float
+    exit_cost: float
+
+
+FIXED_VIEW = Absence((0.3, 1.0, 2.0, 4.0), 1.0, 5.0)
+MOVING_VIEW = Absence((0.3, 1.0, 2.0, 4.0, 8.0), 0.3, 0.0)
+"""Here people leave the picture without leaving the scene."""
+
+
+@dataclass(frozen=True)
 class _Scene:
     """Per row."""
 
@@ -55,6 +66,7 @@ class _Scene:
     """The row's duration, less where someone else is in the way."""
     at_edge: np.ndarray
     up: np.ndarray
+    absence: Absence
 
 
 @dataclass(frozen=True)
@@ -139,11 +151,11 @@ def _motion_cost(a: _Piece, b: _Piece) -> float:
 
 
 def _join_cost(a: _Piece, b: _Piece) -> float:
-    track = a.scene.seen.track
+    track, absence = a.scene.seen.track, a.scene.absence
     kept = TRACKER_BONUS * (track[a.rows[-1]] == track[b.rows[0]])
     gap_s = max(b.span_s[0] - a.span_s[1], 0)
-    left = EXIT_COST * (a.scene.at_edge[[a.rows[-1], b.rows[0]]].all() and gap_s > 0.5)
-    return float(_motion_cost(a, b) + _looks_cost(*a.colours, *b.colours) - kept + left + GAP_COST_PER_S * gap_s)
+    left = absence.exit_cost * (a.scene.at_edge[[a.rows[-1], b.rows[0]]].all() and gap_s > 0.5)
+    return float(_motion_cost(a, b) + _looks_cost(*a.colours, *b.colours) - kept + left + absence.cost_per_s * gap_s)
 
 
 def _colour_changes(scene: _Scene, rows: np.ndarray) -> np.ndarray:
@@ -247,7 +259,12 @@ def _as_track(seen: Observations, rows: np.ndarray, number: int, period_px: floa
 
 
 def mend_identities(
-    seen: Observations, time_s: np.ndarray, root_m: np.ndarray, up: np.ndarray, camera: Camera
+    seen: Observations,
+    time_s: np.ndarray,
+    root_m: np.ndarray,
+    up: np.ndarray,
+    camera: Camera,
+    absence: Absence = FIXED_VIEW,
 ) -> Observations:
     """`root_m` is each row's rough place in the world. People are numbered in order of appearance."""
     period_px, posed = camera.period_px, seen.posed
@@ -255,11 +272,11 @@ def mend_identities(
     duration_s = np.gradient(time_s)[seen.frame]
     margin = np.concatenate([seen.box_xyxy[:, :2], np.array(camera.size) - seen.box_xyxy[:, 2:]], 1).min(1)
     at_edge = (margin < 0.01 * max(camera.size)) & (period_px is None)
-    scene = _Scene(seen, time_s[seen.frame], root_m, duration_s * np.exp(-crowding / 0.2), at_edge, up)
+    scene = _Scene(seen, time_s[seen.frame], root_m, duration_s * np.exp(-crowding / 0.2), at_edge, up, absence)
 
     pieces, costs = _cut(scene, crowding, posed | ((seen.score > 0) & ~covered)), dict[tuple[int, ...], float]()
     for limit in np.linspace(JOIN_COST - 8, JOIN_COST, 5):
-        for gap_s in GAPS_S:
+        for gap_s in absence.gaps_s:
             pieces = _joined(pieces, gap_s, limit, costs)
         pieces = _without_doubles(pieces, posed, period_px)
 
@@ -274,7 +291,7 @@ def mend_identities(
     pieces = [piece for piece in pieces if is_person(piece.rows)]
     clear = [piece for piece in pieces if posed[piece.rows].mean() > 0.5]
     vague = [piece for piece in pieces if posed[piece.rows].mean() <= 0.5]
-    pieces = _joined(clear, GAPS_S[1], JOIN_COST + VANISHING_COST, costs) + vague
+    pieces = _joined(clear, absence.gaps_s[1], JOIN_COST + VANISHING_COST, costs) + vague
     people = sorted((piece.rows for piece in pieces), key=lambda rows: (seen.frame[rows[0]], rows[0]))
     tracks = [seen.rows(np.zeros(0, int)), *(_as_track(seen, rows, k, period_px) for k, rows in enumerate(people))]
     return Observations.joined(tracks)

@@ -12,7 +12,7 @@ from dynacam.pipeline.fitting import ground
 from dynacam.pipeline.fitting.bias import rig_for
 from dynacam.pipeline.fitting.calibrate import Calibration, calibrate, sample_rows
 from dynacam.pipeline.fitting.evidence import Evidence, gather, overlaps, trusted
-from dynacam.pipeline.fitting.identity import mend_identities
+from dynacam.pipeline.fitting.identity import FIXED_VIEW, Absence, mend_identities
 from dynacam.pipeline.fitting.lens import given_camera, zoomed
 from dynacam.pipeline.fitting.lift import Lifted, lift
 from dynacam.pipeline.fitting.pose_space import Rig
@@ -155,6 +155,7 @@ def label_under(
     pose_family: str,
     progress: Progress = silent,
     gait_doubt: float = PRIOR_VELOCITY,
+    absence: Absence = FIXED_VIEW,
 ) -> Labels:
     """A focal length whose origin is "prior" is found from the people, if they show it."""
     camera = view.camera
@@ -165,7 +166,7 @@ def label_under(
         if focal_from == "prior" and found.focal_spread < FOCAL_DETERMINED:
             view, focal_from = replace(view, camera=zoomed(camera, found.focal_factor)), "people"
             tracks = _lift_all(seen, view, rig)
-        seen = mend_identities(seen, view.time_s, _rough_roots(seen, tracks, view), found.up, camera)
+        seen = mend_identities(seen, view.time_s, _rough_roots(seen, tracks, view), found.up, camera, absence)
         tracks = _lift_all(seen, view, rig)
 
     bodies = Bodies.unknown(len(seen))

@@ -1,5 +1,6 @@
 """A folder of BVH or AMASS motions."""
 
+import csv
 from pathlib import Path
 
 import numpy as np
@@ -34,21 +35,28 @@ def read_amass(path: Path, body: Body) -> Motion:
     return on_floor(Motion(path.stem, np.arange(len(pose)) / rate, pose, root).turned(_R_Y_UP_Z_UP), body)
 
 
+def _listed(index: Path, split: str | None) -> set[str]:
+    try:
+        table = pd.read_csv(index, dtype=str, sep=None, engine="python", encoding="utf-8-sig").dropna(how="all")
+        table = table.rename(columns=lambda name: name.strip().lower()).fillna("").map(str.strip)
+        table = table[table["clip"] != ""]
+        glitch = table.get("glitch", table["clip"].str[:0]).str.lower().str.removesuffix(".0")
+        splits = table["clip"].str[:0] if split is None else table["split"].str.lower()
+    except (KeyError, ValueError, csv.Error) as error:
+        raise InputError(f"{index} needs a header row with the columns clip and split: {error}") from error
+    for values, known in ((glitch, ["true", "1", "yes", "false", "0", "no"]), (splits, ["train", "val", "test"])):
+        if odd := sorted(set(values) - {"", *known}):
+            raise InputError(f"{index}: {odd[0]!r} is none of {', '.join(known)}")
+    return set(table["clip"][~glitch.isin(["true", "1", "yes"]) & (splits == (split or ""))])
+
+
 def motion_files(folder: Path, split: str | None = None) -> list[Path]:
     """The folder's motions. An `index.csv` with `clip`, `split` and `glitch` columns narrows them down."""
     endings = (".bvh", ".bvh.gz", ".npz")
     files = sorted(p for p in folder.rglob("*") if p.name.lower().endswith(endings) and p.name != "shape.npz")
     index = folder / "index.csv"
     if index.exists():
-        try:
-            table = pd.read_csv(index, dtype=str, sep=None, engine="python", encoding="utf-8-sig")
-            table = table.rename(columns=lambda name: name.strip().lower()).fillna("").map(str.strip)
-            wanted = ~table.get("glitch", table["clip"].str[:0]).str.lower().isin(["true", "1", "yes"])
-            if split is not None:
-                wanted &= table["split"].str.lower() == split
-        except (KeyError, ValueError) as error:
-            raise InputError(f"{index} needs a header row with the columns clip and split: {error}") from error
-        clips = set(table["clip"][wanted])
+        clips = _listed(index, split)
         files = [path for path in files if path.name.partition(".")[0] in clips]
     elif split is not None:
         raise InputError(f"{folder} has no index.csv to say which motions are in the {split} split")

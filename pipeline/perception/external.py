@@ -109,9 +109,9 @@ def _from_coco(people: list[dict[str, Any]], images: list[dict[str, Any]] | None
     for p in people:
         if p.get("category_id", 1) == 1 and not p.get("iscrowd"):
             frame = order[p["image_id"]] if images else int(re.sub(r"\.\w+$", "", str(p["image_id"])))
-            box = None if "bbox" not in p else np.cumsum(np.reshape(p["bbox"], (2, 2)), 0)
-            points = np.reshape(p["keypoints"], (-1, 3)) if "keypoints" in p else None
-            found.append(_person(frame, box, min(p.get("score", 1), 1), points))
+            box = None if "bbox" not in p else np.array(p["bbox"], float).reshape(2, 2).cumsum(0)
+            points = np.array(p["keypoints"], float).reshape(-1, 3) if "keypoints" in p else None
+            found.append(_person(frame, box, min(float(p.get("score", 1)), 1), points))
     return found
 
 

@@ -74,8 +74,9 @@ def decode(video: Video, threads: int = 1, start: float = 0) -> Generator[Frame,
 class Reader:
     """Serves ranges of frames, in rising order, from a single pass over a video."""
 
-    def __init__(self, video: Video, threads: int = 1) -> None:
-        self._video, self._threads = video, threads
+    def __init__(self, video: Video, threads: int = 1, length: int | None = None) -> None:
+        """With the video's `length` in frames, the decoder's memory is freed as soon as the last is read."""
+        self._video, self._threads, self._length = video, threads, length
         self._frames, self._position = decode(video, threads), 0
 
     def frames(self, start: int, stop: int) -> Iterator[Frame]:
@@ -86,5 +87,7 @@ class Reader:
             if frame is None:
                 raise InputError(f"{self._video.path.name} ended at frame {self._position}; did it change meanwhile?")
             self._position += 1
+            if self._position == self._length:
+                self._frames.close()
             if frame.index >= start:
                 yield frame
