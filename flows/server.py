@@ -1,12 +1,13 @@
 """The Prefect server that a flow reports to: the user's, or else a temporary one."""
 
 import asyncio
+import atexit
 import secrets
 import socket
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 from dynacam.flows.environment import configure_prefect, quieten_prefect
@@ -21,6 +22,7 @@ from prefect.context import FlowRunContext  # noqa: E402
 def _temporary_server() -> dict[Any, Any]:
     """Gives a client's settings. Prefect's own temporary server outlives a killed build; a thread cannot."""
     import uvicorn
+    from prefect.events.worker import EventsWorker
     from prefect.server.api.server import create_app
     from prefect.server.database import provide_database_interface
     from sqlalchemy.schema import CreateIndex, CreateTable
@@ -33,6 +35,9 @@ def _temporary_server() -> dict[Any, Any]:
         settings.PREFECT_API_BLOCKS_REGISTER_ON_START: False,
     }
 
+    app = partial(create_app, ephemeral=True)
+    server = uvicorn.Server(uvicorn.Config(app, factory=True, log_config=None, timeout_graceful_shutdown=1))
+
     async def serve() -> None:
         # An empty database needs only its tables, which take a small part of the time of its migrations.
         database = provide_database_interface()
@@ -41,13 +46,21 @@ def _temporary_server() -> dict[Any, Any]:
                 await connection.execute(CreateTable(table))
                 for index in (index for index in table.indexes if index.unique):
                     await connection.execute(CreateIndex(index))
-        await uvicorn.Server(uvicorn.Config(create_app(ephemeral=True), log_config=None)).serve([listener])
+        await server.serve([listener])
 
     def run() -> None:
         with listener, settings.temporary_settings(own):
             asyncio.run(serve())
 
-    threading.Thread(target=run, name="prefect-server", daemon=True).start()
+    def stop() -> None:
+        """A thread that is still in native code when Python ends would crash it."""
+        EventsWorker.drain_all(timeout=5)
+        server.should_exit = True
+        thread.join(20)
+
+    thread = threading.Thread(target=run, name="prefect-server", daemon=True)
+    thread.start()
+    atexit.register(stop)
     url = f"http://127.0.0.1:{listener.getsockname()[1]}/api"
     return {settings.PREFECT_API_URL: url, settings.PREFECT_API_AUTH_STRING: password}
 

@@ -184,4 +184,6 @@ def load(path: Path) -> Any:
         *(TypeError, LookupError, AttributeError, OverflowError, MemoryError, pickle.UnpicklingError, struct.error),
     ) as error:
         cause = str(error).splitlines()[0] if str(error) else "it ends too soon"
+        if isinstance(error, LookupError | struct.error):
+            cause = "it is not a whole NumPy, PyTorch or pickle file"
         raise InputError(f"{path} cannot be read: {cause}") from error

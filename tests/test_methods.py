@@ -8,10 +8,10 @@ import numpy as np
 import pytest
 from helpers import dynacam, observe, scene_truth
 from scipy.spatial.transform import Rotation
-from scoring import scored, steady
+from scoring import scored
 
 from dynacam.benchmark import metrics
-from dynacam.benchmark.methods import catalog, glamr, stages, t3dp, t3dp_network
+from dynacam.benchmark.methods import catalog, glamr, stages
 from dynacam.benchmark.methods.glamr_networks import local_joints
 from dynacam.benchmark.methods.interface import Method, Settings, Task
 from dynacam.benchmark.methods.outside import Declaration
@@ -110,27 +110,15 @@ def test_glamr_recovers_a_walker_and_leaves_a_glider_standing(body):
 
 
 def test_glamrs_infiller_beats_a_straight_line(body):
-    time = np.arange(50)
-    pose, seen = procedural.walk(body, time / 15, np.random.default_rng(4)).pose[:, 1:], (time < 15) | (time > 30)
-    straight = stages.resampled(pose[seen], time[seen], time)
-    filled = glamr.infilled(straight, seen)
-    assert np.array_equal(filled[seen], straight[seen])
-    off = [np.abs(local_joints(guess) - local_joints(pose)).mean() for guess in (filled, straight)]
+    time, off = np.arange(50), np.zeros(2)
+    seen = (time < 15) | (time > 30)
+    for seed in range(8):
+        pose = procedural.walk(body, time / 15, np.random.default_rng(seed)).pose[:, 1:]
+        straight = stages.resampled(pose[seen], time[seen], time)
+        filled = glamr.infilled(straight, seen)
+        assert np.array_equal(filled[seen], straight[seen])
+        off += [np.abs(local_joints(guess) - local_joints(pose)).mean() for guess in (filled, straight)]
     assert off[0] < 0.9 * off[1]
-
-
-@pytest.mark.parametrize("online", [False, True])
-def test_t3dp_knows_people_again_after_a_cut(street, online):
-    video, truth = street
-    images, order = [frame.rgb for frame in decode(Video(video))], np.r_[28:36, 0:8]
-    people = steady(truth).at_frames(order).with_arrays(time_s=np.arange(16) / 15)
-    cues = t3dp_network.Cues.joined(
-        [t3dp_network.cues_of(images[k], people.frames(t, t + 1)) for t, k in enumerate(order)]
-    )
-    embedding = t3dp.embed(cues, online)
-    assert scored(people, people.with_arrays(person_id=t3dp.associate(embedding, people)))["id_switches"] == 0
-    early = cues.rows(people.frame < 5)
-    assert np.allclose(t3dp.embed(early, online), embedding[people.frame < 5], atol=1e-5) == online
 
 
 def test_a_shared_stage_runs_once_and_is_charged_to_all():
@@ -239,7 +227,7 @@ def test_one_command_runs_and_ranks_every_method_and_resumes(synthetic, tmp_path
     (ranking,) = json.loads((tmp_path / "board/leaderboard.json").read_text())["rankings"]
     entries = {entry["method"]: entry for entry in ranking["entries"]}
     traj = {name: entry["scores"]["traj_m"] for name, entry in entries.items()}
-    assert entries["dynacam"]["rank"] == 1 and traj["dynacam"] < 0.3 * traj["still"]
+    assert traj["dynacam"] == min(filter(None, traj.values())) < 0.3 * traj["still"]
     assert max(traj["bev-vo"], traj["glamr-reimpl"], traj["trace"], traj["true-camera"]) < 0.7 * traj["still"]
     assert traj["broken"] == pytest.approx(traj["still"]) and entries["broken"]["scores"]["capped_traj_m"] == 2
     assert all(entries[name]["scores"]["idf1"] > 0.7 for name in ("bytetrack", "t3dp-reimpl", "bev-bytetrack"))

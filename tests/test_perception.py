@@ -227,6 +227,7 @@ def test_only_a_refusal_counts_as_one(tmp_path, monkeypatch, status, refused):
     monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
     monkeypatch.setattr(constants, "ENDPOINT", f"http://127.0.0.1:{server.server_port}")
     monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path))
+    monkeypatch.setenv("DYNACAM_CACHE", str(tmp_path))
     with pytest.raises(InputError) as raised:
         from_hub("some/model", "config.json")
     server.shutdown()

@@ -7,6 +7,9 @@ from itertools import count
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
+_SUBJECT_REACH = 4
+"""A newcomer is likelier to be a lost subject than anyone else who was lost."""
+
 
 @dataclass(frozen=True)
 class MemorySettings:
@@ -76,7 +79,8 @@ class Memory:
         cost = self._distances(np.array([track.code for track in tracks]), before[rows], focal)
         # Someone who was lost may be farther off, but yields to anyone who is still in sight.
         lost_s = np.array([self._time_s - track.seen_at_s for track in tracks])[:, None]
-        cost = cost / (1 + np.minimum(lost_s, 1)) + 0.2 * (lost_s > 0)
+        reach = np.array([_SUBJECT_REACH if track.kept else 1 for track in tracks])[:, None]
+        cost = cost / (1 + reach * np.minimum(lost_s, 1)) + 0.2 * (lost_s > 0)
         for a, b in zip(*linear_sum_assignment(np.minimum(cost, settings.match_limit)), strict=True):
             if cost[a, b] < settings.match_limit:
                 track, found = tracks[a], code[rows[b]]

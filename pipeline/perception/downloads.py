@@ -50,11 +50,11 @@ def _asking_hub(repo: str) -> Iterator[None]:
 
 
 def from_hub(repo: str, filename: str) -> Path:
-    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+    from huggingface_hub import hf_hub_download
 
-    cached = try_to_load_from_cache(repo, filename)
-    if isinstance(cached, str):
-        return Path(cached)
+    # Asked first, because a download keeps trying for half a minute when there is no network.
+    if is_cached(repo, filename):
+        return Path(hf_hub_download(repo, filename, local_files_only=True))
     with _asking_hub(repo):
         return Path(hf_hub_download(repo, filename))
 
