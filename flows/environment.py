@@ -29,7 +29,10 @@ def configure_prefect() -> None:
     if not _user_has_server():
         home = cache_dir() / "prefect"
         home.mkdir(parents=True, exist_ok=True)
+        # The temporary server is on this machine, whatever proxy is set.
+        direct = os.environ.get("no_proxy") or os.environ.get("NO_PROXY") or ""
         os.environ.update(
+            no_proxy=",".join(dict.fromkeys(filter(None, [*direct.split(","), "127.0.0.1"]))),
             PREFECT_HOME=str(home),
             PREFECT_SERVER_LOGGING_LEVEL="CRITICAL",
             PREFECT_LOGGING_LEVEL="CRITICAL",

@@ -11,7 +11,6 @@ from typing import IO, Any
 import numpy as np
 
 MAX_BYTES = 2 << 30
-"""Of all the arrays in one file."""
 UNREADABLE = (OSError, EOFError, ValueError, RuntimeError, SyntaxError, TokenError, zipfile.BadZipFile, zlib.error)
 """What a damaged file can raise."""
 
@@ -39,6 +38,7 @@ def read_npz(
     path: Path | str, wanted: Container[str] | None = None, read: Callable[[IO[bytes]], Any] = _plain_npy
 ) -> dict[str, Any]:
     with zipfile.ZipFile(path) as archive:
-        check_size(sum(member.file_size for member in archive.infolist()))
+        # A long source's labels may be as large as they like, but no file may grow past the limit when it is read.
+        check_size(sum(member.file_size for member in archive.infolist()) - Path(path).stat().st_size)
         names = {name.removesuffix(".npy"): name for name in archive.namelist()}
         return {key: read(archive.open(name)) for key, name in names.items() if wanted is None or key in wanted}

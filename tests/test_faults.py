@@ -158,8 +158,8 @@ def test_a_cut_download_is_never_taken_for_the_file(tmp_path):
 def test_with_its_models_cached_a_build_needs_no_network(undisturbed, tmp_path):
     nowhere = f"http://127.0.0.1:{free_port()}"
     video = undisturbed[0][1] / "part 0.mp4"
-    env = os.environ | {"HF_ENDPOINT": nowhere, "PIP_INDEX_URL": nowhere}
-    build = started("build", video, *undisturbed[0][2:], "--out", tmp_path, env=env)
+    env = os.environ | dict.fromkeys(("HF_ENDPOINT", "PIP_INDEX_URL", "http_proxy", "https_proxy"), nowhere)
+    build = started("build", video, *undisturbed[0][2:], "--out", tmp_path, env=env | {"no_proxy": "", "NO_PROXY": ""})
     assert build.communicate()[1] == "[1/1] part 0\n" and build.returncode == 0
     name = "sources/part 0/labels.npz"
     assert contents(tmp_path)[name] == contents(undisturbed[1])[name]

@@ -179,7 +179,7 @@ def test_a_recoded_part_is_a_leak_but_another_moment_of_the_scene_is_not(street,
         "end": write_video(tmp_path / "b.avi", images[22:], codec="mpeg4"),
     }
     whole, start, end = (
-        Print.of(name, split, name, file)
+        Print.of(name, split, name, Video(file))
         for (name, file), split in zip(parts.items(), ("train", "test", "val"), strict=True)
     )
     assert [line.split(" show")[0] for line in leaks([whole, start, end])] == [

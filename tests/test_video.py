@@ -156,6 +156,17 @@ def test_a_large_moving_thing_is_not_a_moving_camera(tmp_path):
     np.testing.assert_array_equal(found.drift, np.tile(np.eye(3), (30, 1, 1)))
 
 
+def test_a_marching_crowd_is_not_a_moving_camera(tmp_path):
+    images = [texture(1) for _ in range(30)]
+    for k, image in enumerate(images):
+        for row in range(4):
+            x = 40 + k * (row + 1) // 6
+            image[5 + 60 * row : 55 + 60 * row, x : x + 170] = WIDE[50 * row : 50 * row + 50, :170]
+    found = survey(Video(write_video(tmp_path / "a.mp4", images)))
+    assert [shot.rejection for shot in found.shots] == [None]
+    np.testing.assert_array_equal(found.drift, np.tile(np.eye(3), (30, 1, 1)))
+
+
 def test_a_tripods_wobble_is_measured(tmp_path):
     camera, wide = (
         Pinhole(intrinsics(500.0, (480, 360)), (480, 360)),

@@ -72,7 +72,7 @@ def crowd(people: int, work: Path) -> Path:
     for k in range(people):
         depth_m = 13 + 3.5 * (k // 8)
         root = walker.motion.root_m + (
-            np.array([(k % 8 - 3.5) * depth_m / 13, 0, depth_m]) - walker.motion.root_m[30]
+            np.array([(k % 8 - 3.5 + k // 8 % 2 / 2) * depth_m / 11, 0, depth_m]) - walker.motion.root_m[30]
         ) * [1, 0, 1]
         actors.append(replace(walker, motion=replace(walker.motion, root_m=root), outfit=dress(body, rng)))
     images = (image for image, _ in Renderer(replace(scene, actors=actors), body).frames())

@@ -1,11 +1,15 @@
 """What an exporter is given."""
 
+from collections import deque
 from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
 import cv2
+import numpy as np
 
+from dynacam.pipeline.build.job import available_cores
 from dynacam.pipeline.files import atomic
 from dynacam.pipeline.labels import Labels
 from dynacam.pipeline.video.decode import Video, decode
@@ -29,6 +33,15 @@ class Item:
 
 
 def write_frames(video: Path | None, file_of: Callable[[int], Path]) -> None:
-    for frame in decode(Video(video)) if video else ():
-        with atomic(path := file_of(frame.index)) as scratch:
-            cv2.imencode(path.suffix, cv2.cvtColor(frame.rgb, cv2.COLOR_RGB2BGR))[1].tofile(scratch)
+    def write(index: int, image: np.ndarray) -> None:
+        with atomic(path := file_of(index)) as scratch:
+            cv2.imencode(path.suffix, cv2.cvtColor(image, cv2.COLOR_RGB2BGR))[1].tofile(scratch)
+
+    writing: deque[Future[None]] = deque()
+    with ThreadPoolExecutor(cores := available_cores()) as pool:
+        for frame in decode(Video(video), cores) if video else ():
+            writing.append(pool.submit(write, frame.index, frame.rgb))
+            if len(writing) > 2 * cores:
+                writing.popleft().result()
+        for future in writing:
+            future.result()

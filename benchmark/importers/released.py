@@ -11,8 +11,8 @@ from dynacam.benchmark.importers.fields import Fields
 from dynacam.pipeline.errors import InputError
 from dynacam.pipeline.geometry import rotations
 from dynacam.pipeline.skeleton import BODY25, TRACE44
-from dynacam.pipeline.video.decode import Video, probe
 from dynacam.pipeline.video.files import frame_files, listing
+from dynacam.pipeline.video.stills import stored_size
 
 KINDS = {"panorama": "rotating", "translation": "translating"}
 EXTRAS = "sequence_dict", "ID_num"
@@ -55,7 +55,7 @@ def _sequence(entry: Fields, folder: Path, prefix: str, split: str, options: Opt
     if "seq_bboxes" in entry:
         # The pictures are windows already, while the intrinsics describe the frame that they were cut from.
         window = entry["seq_bboxes"].array("T", 2, 2)
-        size = probe(Video(pictures[place[0]])).size if pictures else window[0, 1] - window[0, 0]
+        size = stored_size(pictures[place[0]]) if pictures else window[0, 1] - window[0, 0]
         if np.abs(window[0, 1] - window[0, 0] - size).max() <= 2:
             meta |= {"given_principal_point": K[0, :2, 2].tolist()} if window[:, 0].any() else {}
             K[:, :2, 2] -= window[:, 0]

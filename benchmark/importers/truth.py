@@ -1,13 +1,16 @@
 """Write another project's truth as a dataset like any other."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
 
 from dynacam.benchmark.importers import convert, flat_sets, joint_sets, released, smpl_sets
 from dynacam.benchmark.importers.convert import Options, Sequence, Sequences
+from dynacam.pipeline.build.job import available_cores
 from dynacam.pipeline.dataset.index import write_index, write_overview
 from dynacam.pipeline.dataset.store import Record, Row, Store
 from dynacam.pipeline.errors import InputError
@@ -16,6 +19,7 @@ from dynacam.pipeline.geometry import boxes
 from dynacam.pipeline.labels import Labels
 from dynacam.pipeline.video.decode import Video, decode, probe
 from dynacam.pipeline.video.encode import encoder
+from dynacam.pipeline.video.stills import read_still, stored_size
 
 READERS: dict[str, Callable[[Path, Options], Sequences]] = {
     "dynacam": released.dynacam,
@@ -36,10 +40,11 @@ MAX_REPROJECTION_ERROR = 0.08
 
 def _write_video(frames: list[Path] | Path, time_s: np.ndarray, path: Path) -> np.ndarray:
     """Gives the least size, the greatest, and its own. Padding goes right and below, so pixels keep their place."""
-    videos = [Video(file) for file in frames] if isinstance(frames, list) else [Video(frames)]
-    sizes = np.array([probe(video).size for video in videos])
+    if isinstance(frames, list):
+        sizes, pictures = np.array(list(map(stored_size, frames))), (read_still(file, upright=False) for file in frames)
+    else:
+        sizes, pictures = np.array([probe(Video(frames)).size]), (frame.rgb for frame in decode(Video(frames)))
     width, height = ((sizes.max(0) + 1) // 2 * 2).tolist()
-    pictures: Iterator[np.ndarray] = (frame.rgb for video in videos for frame in decode(video))
     with encoder(path, (width, height), time_s) as write:
         for k in range(len(time_s)):
             if (image := next(pictures, None)) is None:
@@ -84,19 +89,29 @@ def _store(name: str, sequence: Sequence, source_format: str, store: Store) -> R
 
 def import_truth(source_format: str, path: Path, out: Path, options: Options) -> list[Record]:
     """Adds to the dataset in `out`. A malformed clip is recorded as failed, unless no clip at all can be read."""
-    sequences, store, names = READERS[source_format](path, options), Store(out.absolute()), set()
-    records, failures = [], {}
-    with store.building():
-        for name, read in sequences:
-            earlier = store.record(checked_name(name))
-            if name in names or (earlier and earlier.outputs and "imported_from" not in earlier.facts):
-                raise InputError(f"{out} would hold two clips named {name}; import them into separate folders")
-            names.add(name)
-            try:
-                records.append(_store(name, read(), source_format, store))
-                store.commit(records[-1])
-            except InputError as error:
-                failures[name] = str(error)
+    store, records, failures = Store(out.absolute()), [], {}
+
+    def bring(name: str, read: Callable[[], Sequence]) -> Record | str:
+        try:
+            store.commit(record := _store(name, read(), source_format, store))
+        except InputError as error:
+            return str(error)
+        return record
+
+    with store.building(), ThreadPoolExecutor(cores := available_cores()) as pool:
+        sequences, names = iter(READERS[source_format](path, options)), set()
+        # A few at a time, because a reader may hold its whole annotation file.
+        while batch := list(islice(sequences, 8 * cores)):
+            for name, _ in batch:
+                earlier = store.record(checked_name(name))
+                if name in names or (earlier and earlier.outputs and "imported_from" not in earlier.facts):
+                    raise InputError(f"{out} would hold two clips named {name}; import them into separate folders")
+                names.add(name)
+            for (name, _), outcome in zip(batch, pool.map(lambda pair: bring(*pair), batch), strict=True):
+                if isinstance(outcome, Record):
+                    records.append(outcome)
+                else:
+                    failures[name] = outcome
         if not records:
             first = next((f"{name}: {cause}" for name, cause in failures.items()), None)
             raise InputError(first or f"{path} holds no {source_format} annotations")

@@ -10,7 +10,6 @@ from dynacam.pipeline.perception.downloads import HubRefusal, WheelFile, from_hu
 
 Role = Literal["detector", "pose"]
 ModelSet = Literal["auto", "paper", "portable"]
-ROLES: tuple[Role, ...] = ("detector", "pose")
 
 BLAZEPOSE_FILE = WheelFile(
     "mediapipe==0.10.14",

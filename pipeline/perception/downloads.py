@@ -30,10 +30,10 @@ def cache_dir() -> Path:
 @contextmanager
 def _asking_hub(repo: str) -> Iterator[None]:
     """Offline, the hub's last answer stands, so that the same models are chosen."""
-    from huggingface_hub import is_offline_mode
+    from huggingface_hub import constants
 
     refused = cache_dir() / "refused" / content_key(repo)
-    if is_offline_mode():
+    if constants.HF_HUB_OFFLINE:
         raise HubRefusal(f"{repo} is not on this machine, and HF_HUB_OFFLINE is set")
     try:
         yield

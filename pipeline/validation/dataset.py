@@ -13,6 +13,7 @@ from dynacam.pipeline.labels import Labels
 from dynacam.pipeline.validation.labels import Finding, check_labels
 from dynacam.pipeline.validation.leaks import Print, leaks
 from dynacam.pipeline.video.decode import Video, decode
+from dynacam.pipeline.video.layout import Layout
 
 
 @dataclass(frozen=True)
@@ -75,9 +76,10 @@ def _leaks(dataset: Dataset, rows: list[Row]) -> Iterator[Problem]:
     splits = sorted({(row.video, row.split) for row in rows if row.clip and row.split})
     prints = []
     for video, split in splits if len({split for _, split in splits}) > 1 else ():
-        sha256 = dataset.description["videos"].get(video, {}).get("sha256", {}).get("path")
+        facts = dataset.description["videos"].get(video, {})
+        sha256, file = facts.get("sha256", {}).get("path"), dataset.footage(video)
         try:
-            prints.append(Print.of(video, split, sha256, dataset.footage(video)))
+            prints.append(Print.of(video, split, sha256, file and Video(file, layout=Layout.of(facts.get("layout")))))
         except InputError:
             prints.append(Print(video, split, sha256, None))
     yield from (Problem("error", "splits", line) for line in leaks(prints))

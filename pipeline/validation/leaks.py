@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import combinations
-from pathlib import Path
 
 import numpy as np
 
@@ -24,10 +23,10 @@ class Print:
     """Small and grey. None where the footage is not at hand."""
 
     @classmethod
-    def of(cls, video: str, split: str, sha256: str | None, footage: Path | None) -> "Print":
+    def of(cls, video: str, split: str, sha256: str | None, footage: Video | None) -> "Print":
         kept: list[np.ndarray] = []
         stride = 1
-        for frame in decode(Video(footage)) if footage else ():
+        for frame in decode(footage) if footage else ():
             if frame.index % stride == 0:
                 kept.append(frame.thumbnail(_THUMBNAIL).mean(-1).round().astype(np.uint8).ravel())
             if len(kept) > _MAX_FRAMES:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import islice
 from pathlib import Path
 
 import av
@@ -10,9 +9,9 @@ from av.container import InputContainer
 
 from dynacam.pipeline.errors import InputError
 from dynacam.pipeline.video.files import frame_files
+from dynacam.pipeline.video.stills import MAX_PIXELS, TOO_LARGE, read_still
 
 FOLDER_FPS = 30.0
-MAX_PIXELS = 8192 * 8192
 _MISSING_S = 0.2
 """A file may end this much earlier than it says, and two frames more."""
 
@@ -66,7 +65,7 @@ def _of_file(path: Path, threads: int, start: float) -> Iterator[tuple[av.VideoF
             if (codec := stream.codec_context) is None:
                 raise InputError(f"{path.name} is in a codec that cannot be decoded; export it as H.264 or HEVC")
             if not 0 < codec.width * codec.height <= MAX_PIXELS:
-                raise InputError(f"{path.name} cannot be decoded: it is damaged, or past the limit of 8192×8192 pixels")
+                raise InputError(f"{path.name} cannot be decoded: it is damaged, or {TOO_LARGE}")
             codec.thread_type, codec.thread_count, codec.options = "AUTO", threads, {**size}
             facts = Facts(
                 float(stream.guessed_rate or FOLDER_FPS), stream.frames, float(stream.sample_aspect_ratio or 1)
@@ -87,9 +86,7 @@ def _of_file(path: Path, threads: int, start: float) -> Iterator[tuple[av.VideoF
 def _of_folder(folder: Path, start: float) -> Iterator[tuple[av.VideoFrame, Facts]]:
     files = frame_files(folder)
     for file in files[int(start * len(files)) :]:
-        for picture, _ in list(islice(_of_file(file, 1, 0), 1)):
-            picture.pts = None
-            yield picture, Facts(FOLDER_FPS, len(files))
+        yield av.VideoFrame.from_ndarray(read_still(file), format="rgb24"), Facts(FOLDER_FPS, len(files))
 
 
 def stored_pictures(path: Path, threads: int, start: float = 0) -> Iterator[tuple[av.VideoFrame, Facts]]:

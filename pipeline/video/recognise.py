@@ -14,7 +14,7 @@ from dynacam.pipeline.video.decode import Video, decode, probe
 from dynacam.pipeline.video.layout import Given, Layout
 
 _SAMPLES = (0.3, 0.6, 0.95)
-_STITCH = "stitch it with the camera maker's app, and export it as equirectangular"
+_STITCH = "stitch it with the camera maker's app, and export it as equirectangular (if it is not, set its projection)"
 
 
 def _pictures(video: Video) -> list[np.ndarray]:

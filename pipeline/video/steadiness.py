@@ -11,6 +11,7 @@ from dynacam.pipeline.geometry.cameras import Camera, Equirect, Size
 _GRID = (16, 9)
 _AGREE_PX = 0.7
 _MIN_CORNERS = 10
+_BANDS = 4
 _FLOW = {"winSize": (15, 15), "maxLevel": 3}
 
 
@@ -74,15 +75,23 @@ class BackgroundTracker:
         before, after = self._corners[found], moved.reshape(-1, 2)[found]
         if found.mean() < (0.4 if self._age else 0.2) or not self._spread(before):
             return None
-        model = self._consensus(before, after)
+        fixed = self._still_from_top_to_bottom(before, after)
+        model = np.eye(3) if fixed else self._consensus(before, after)
         miss = np.linalg.norm(self._apply(model, before) - after, axis=1)
         if not self._spread(before[miss < _AGREE_PX]):
             return None
         # A turning lens moves the picture's edge a little further than its middle.
         stray = miss > 2 * _AGREE_PX + 0.1 * np.median(np.linalg.norm(after - before, axis=1))
-        step = Step(model @ np.linalg.inv(self._model), float(stray.mean()))
+        step = Step(model @ np.linalg.inv(self._model), 0.0 if fixed else float(stray.mean()))
         self._model, self._moved, self._age = model, self._apply(model, self._corners), self._age + 1
         return step
+
+    def _still_from_top_to_bottom(self, before: np.ndarray, after: np.ndarray) -> bool:
+        """Then all that moves is in front of the background, however large a crowd. Parallax spares only the far."""
+        band = (before[:, 1] * _BANDS // self._size[1]).astype(int)
+        corners, still = (np.bincount(b, minlength=_BANDS) for b in (band, band[_stands_still(before, after)]))
+        textured = corners >= 4
+        return bool(textured[1:].all() and (still >= 3)[textured].all() and still.sum() > len(before) / 3)
 
     def _apply(self, model: np.ndarray, points: np.ndarray) -> np.ndarray:
         if self._sphere is not None:
@@ -90,8 +99,7 @@ class BackgroundTracker:
         return np.asarray(cv2.perspectiveTransform(points[None], model)[0])
 
     def _consensus(self, before: np.ndarray, after: np.ndarray) -> np.ndarray:
-        shift = np.linalg.norm(after - before, axis=1)
-        if np.percentile(shift, 40) < 0.15:
+        if _stands_still(before, after).mean() > 0.4:
             return np.eye(3)
         if self._sphere is None:
             model = cv2.estimateAffinePartial2D(before, after, ransacReprojThreshold=_AGREE_PX)[0]
@@ -102,6 +110,10 @@ class BackgroundTracker:
         agree = np.linalg.norm(a @ guesses.mT - b, axis=-1) * self._sphere.px_per_rad < _AGREE_PX
         best = agree[agree.sum(1).argmax()]
         return rotations.nearest(b[best].T @ a[best]) if best.sum() >= 3 else np.eye(3)
+
+
+def _stands_still(before: np.ndarray, after: np.ndarray) -> np.ndarray:
+    return np.asarray(np.linalg.norm(after - before, axis=1) < 0.15)
 
 
 def _detail(thumbnail: np.ndarray) -> np.ndarray:
