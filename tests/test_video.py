@@ -167,6 +167,19 @@ def test_a_marching_crowd_is_not_a_moving_camera(tmp_path):
     np.testing.assert_array_equal(found.drift, np.tile(np.eye(3), (30, 1, 1)))
 
 
+@pytest.mark.parametrize("together", [False, True])
+def test_a_crowd_that_hides_the_ground_is_told_from_parallax(tmp_path, together):
+    images, rng = [texture(1) for _ in range(20)], np.random.default_rng(0)
+    headings = rng.uniform(0, 2 * np.pi, (3, 8)) * (not together)
+    for k, image in enumerate(images):
+        for (row, column), heading in np.ndenumerate(headings):
+            dx, dy = 0.3 * k * (row + 1) * np.array([np.cos(heading), np.sin(heading)])
+            cell = np.s_[120 + 40 * row : 160 + 40 * row, 40 * column : 40 * column + 40]
+            image[cell] = shifted(WIDE, dx, dy)[cell]
+    (shot,) = survey(Video(write_video(tmp_path / "a.mp4", images))).shots
+    assert bool(shot.rejection) == together
+
+
 def test_a_tripods_wobble_is_measured(tmp_path):
     camera, wide = (
         Pinhole(intrinsics(500.0, (480, 360)), (480, 360)),

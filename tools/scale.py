@@ -23,6 +23,7 @@ from dynacam.pipeline.build.job import Workshop, available_cores, run_job
 from dynacam.pipeline.build.plan import plan_jobs
 from dynacam.pipeline.dataset.settings import Manifest
 from dynacam.pipeline.dataset.store import Store
+from dynacam.pipeline.geometry import rotations
 from dynacam.pipeline.synth.footage import Take, film
 from dynacam.pipeline.synth.outfit import dress
 from dynacam.pipeline.synth.raycast import Renderer
@@ -65,16 +66,16 @@ def repeated(layout: str, size: tuple[int, int], frames: int, work: Path) -> Pat
 
 
 def crowd(people: int, work: Path) -> Path:
-    """In rows, each with the motion of one of a scene's walkers."""
+    """Walkers on a grid, each heading their own way."""
     body, time_s = load_body(), np.arange(60) / 30
     scene = compose("plaza", 0, time_s, Material(), body, rng := np.random.default_rng(32))
     walker, actors = scene.actors[0], []
     for k in range(people):
         depth_m = 13 + 3.5 * (k // 8)
-        root = walker.motion.root_m + (
-            np.array([(k % 8 - 3.5 + k // 8 % 2 / 2) * depth_m / 11, 0, depth_m]) - walker.motion.root_m[30]
-        ) * [1, 0, 1]
-        actors.append(replace(walker, motion=replace(walker.motion, root_m=root), outfit=dress(body, rng)))
+        motion = walker.motion.turned(rotations.from_angles(rng.uniform(0, 2 * np.pi), 0))
+        place = np.array([(k % 8 - 3.5 + k // 8 % 2 / 2) * depth_m / 11, 0, depth_m])
+        root = motion.root_m + (place - motion.root_m[30]) * [1, 0, 1]
+        actors.append(replace(walker, motion=replace(motion, root_m=root), outfit=dress(body, rng)))
     images = (image for image, _ in Renderer(replace(scene, actors=actors), body).frames())
     return saved(work / f"crowd-of-{people}.mp4", images, scene.camera.size, 60)
 

@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from dynacam.pipeline.geometry import rotations
-from dynacam.pipeline.geometry.cameras import Camera, Equirect, Size
+from dynacam.pipeline.geometry.cameras import Camera, Equirect, Pinhole, Size, assumed_intrinsics
 
 _GRID = (16, 9)
 _AGREE_PX = 0.7
@@ -75,7 +75,7 @@ class BackgroundTracker:
         before, after = self._corners[found], moved.reshape(-1, 2)[found]
         if found.mean() < (0.4 if self._age else 0.2) or not self._spread(before):
             return None
-        fixed = self._still_from_top_to_bottom(before, after)
+        fixed = self._only_a_crowd_moves(before, after)
         model = np.eye(3) if fixed else self._consensus(before, after)
         miss = np.linalg.norm(self._apply(model, before) - after, axis=1)
         if not self._spread(before[miss < _AGREE_PX]):
@@ -86,12 +86,20 @@ class BackgroundTracker:
         self._model, self._moved, self._age = model, self._apply(model, self._corners), self._age + 1
         return step
 
-    def _still_from_top_to_bottom(self, before: np.ndarray, after: np.ndarray) -> bool:
-        """Then all that moves is in front of the background, however large a crowd. Parallax spares only the far."""
+    def _only_a_crowd_moves(self, before: np.ndarray, after: np.ndarray) -> bool:
+        """Parallax spares only what is far, and moves all the rest along lines through one point."""
+        still = _stands_still(before, after)
+        if still.mean() < 0.25 or not self._spread(before[still]):
+            return False
         band = (before[:, 1] * _BANDS // self._size[1]).astype(int)
-        corners, still = (np.bincount(b, minlength=_BANDS) for b in (band, band[_stands_still(before, after)]))
-        textured = corners >= 4
-        return bool(textured[1:].all() and (still >= 3)[textured].all() and still.sum() > len(before) / 3)
+        textured, at_rest = np.bincount(band, minlength=_BANDS) >= 4, np.bincount(band[still], minlength=_BANDS) >= 3
+        if textured[1:].all() and at_rest[textured].all():
+            return True
+        moves = np.linalg.norm(after - before, axis=1) > 2 * _AGREE_PX
+        camera = self._sphere or Pinhole(assumed_intrinsics(self._size), self._size)
+        return (
+            moves.sum() >= _MIN_CORNERS and _radial_share(camera.rays(before[moves]), camera.rays(after[moves])) < 0.5
+        )
 
     def _apply(self, model: np.ndarray, points: np.ndarray) -> np.ndarray:
         if self._sphere is not None:
@@ -114,6 +122,15 @@ class BackgroundTracker:
 
 def _stands_still(before: np.ndarray, after: np.ndarray) -> np.ndarray:
     return np.asarray(np.linalg.norm(after - before, axis=1) < 0.15)
+
+
+def _radial_share(before: np.ndarray, after: np.ndarray) -> float:
+    """Of rays, the most that move straight away from one direction, as they do when the camera travels that way."""
+    normals = rotations.unit(np.cross(before, after))
+    one, other = normals[np.random.default_rng(0).integers(len(normals), size=(2, 64))]
+    expected = rotations.unit(np.cross(np.cross(one, other)[:, None], before))
+    agreement = (expected * normals).sum(-1)
+    return float(max((sign * agreement > np.cos(np.radians(12))).mean(1).max() for sign in (1, -1)))
 
 
 def _detail(thumbnail: np.ndarray) -> np.ndarray:
