@@ -28,7 +28,7 @@ def run_jobs(jobs: Sequence[Job], store: Store, workers: int | None = None, clus
 
                 run_locally(jobs, store, pool)
         elif find_spec("prefect_ray") is None:
-            raise InputError("--cluster needs the ray extra: pip install 'dynacam[ray]'")
+            raise InputError("--cluster needs DynaCam's ray extra; add it with: pip install prefect-ray")
         else:
             from dynacam.flows.cluster import run_on_cluster
 

@@ -79,7 +79,8 @@ def _leaks(dataset: Dataset, rows: list[Row]) -> Iterator[Problem]:
         facts = dataset.description["videos"].get(video, {})
         sha256, file = facts.get("sha256", {}).get("path"), dataset.footage(video)
         try:
-            prints.append(Print.of(video, split, sha256, file and Video(file, layout=Layout.of(facts.get("layout")))))
+            footage = Video(file, layout=Layout.of(facts.get("layout"))) if file else None
+            prints.append(Print.of(video, split, sha256, footage))
         except InputError:
             prints.append(Print(video, split, sha256, None))
     yield from (Problem("error", "splits", line) for line in leaks(prints))
