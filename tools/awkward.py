@@ -14,7 +14,8 @@ import numpy as np
 
 Images = Sequence[np.ndarray]
 _QUALITY = {
-    "libx264": {"crf": "12", "preset": "veryfast"},
+    # The same bytes on every run and machine.
+    "libx264": {"crf": "12", "preset": "veryfast", "x264-params": "cpu-independent=1:threads=1"},
     "libx265": {"crf": "12", "preset": "ultrafast", "x265-params": "log-level=none"},
     "libvpx-vp9": {"crf": "12", "b": "0", "deadline": "realtime", "cpu-used": "8"},
     "libsvtav1": {"crf": "12", "preset": "12"},
