@@ -46,7 +46,8 @@ def test_a_build_that_is_killed_at_any_moment(undisturbed, tmp_path, number):
 
 
 def test_a_killed_worker_a_second_build_and_ctrl_c(undisturbed, tmp_path):
-    build = started(*undisturbed[0], "--out", tmp_path)
+    # Under a shell's `&`, the command would inherit that Ctrl-C is ignored.
+    build = started(*undisturbed[0], "--out", tmp_path, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL))
     eventually(lambda: list(tmp_path.glob(".cache/survey/[!.]*")))
     second = dynacam(*undisturbed[0], "--out", tmp_path)
     assert second.returncode == 2 and "another build is using" in second.stderr

@@ -14,4 +14,6 @@ if [ "$1" = wheel ]; then
 fi
 env/bin/pip install --quiet "$source"
 env/bin/python --version
-DYNACAM_CACHE=$scratch/cache env/bin/dynacam demo
+DYNACAM_CACHE=$scratch/cache env/bin/dynacam demo 2>&1 | tee said
+# An error in a thread, or at exit, leaves the status at 0.
+if grep --quiet Traceback said; then exit 1; fi
