@@ -61,7 +61,7 @@ def test_flat_footage_reads_as_the_clean_file(tmp_path, name):
     steps = np.arange(8) + (name == "variable frame rate") * 0.1 * (np.arange(8) % 3)
     np.testing.assert_allclose(found.time_s, steps / FPS, atol=1e-3)
     grey = [cv2.cvtColor(image, cv2.COLOR_RGB2GRAY)[..., None] for image in FLAT]
-    assert differs(frames, grey if name == "grey" else FLAT) < 4
+    assert differs(frames, grey if name == "grey" else FLAT) < (3.6 if name == "HDR, PQ" else 3.5)
 
 
 def test_interlacing_leaves_no_combs(tmp_path):

@@ -8,10 +8,10 @@ import numpy as np
 import pytest
 from helpers import dynacam, observe, scene_truth
 from scipy.spatial.transform import Rotation
-from scoring import scored
+from scoring import scored, steady
 
 from dynacam.benchmark import metrics
-from dynacam.benchmark.methods import catalog, glamr, stages
+from dynacam.benchmark.methods import catalog, glamr, stages, t3dp, t3dp_network
 from dynacam.benchmark.methods.glamr_networks import local_joints
 from dynacam.benchmark.methods.interface import Method, Settings, Task
 from dynacam.benchmark.methods.outside import Declaration
@@ -119,6 +119,20 @@ def test_glamrs_infiller_beats_a_straight_line(body):
         assert np.array_equal(filled[seen], straight[seen])
         off += [np.abs(local_joints(guess) - local_joints(pose)).mean() for guess in (filled, straight)]
     assert off[0] < 0.9 * off[1]
+
+
+@pytest.mark.parametrize("online", [False, True])
+def test_t3dp_knows_people_again_after_a_cut(street, online):
+    video, truth = street
+    images, order = [frame.rgb for frame in decode(Video(video))], np.r_[28:36, 0:8]
+    people = steady(truth).at_frames(order).with_arrays(time_s=np.arange(16) / 15)
+    cues = t3dp_network.Cues.joined(
+        [t3dp_network.cues_of(images[k], people.frames(t, t + 1)) for t, k in enumerate(order)]
+    )
+    embedding = t3dp.embed(cues, online)
+    assert scored(people, people.with_arrays(person_id=t3dp.associate(embedding, people)))["id_switches"] == 0
+    early = cues.rows(people.frame < 5)
+    assert np.allclose(t3dp.embed(early, online), embedding[people.frame < 5], atol=1e-5) == online
 
 
 def test_a_shared_stage_runs_once_and_is_charged_to_all():

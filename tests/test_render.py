@@ -95,7 +95,7 @@ def test_clips_are_cut_from_the_right_frames_in_the_right_colours(tmp_path, monk
     corners = np.array([[10 + 6 * k, 40 - 2 * k] for k in range(6)])
     window = window_path(source, corners + [79.5, 59.5], np.full(6, 120.0), (160, 120))
     clips = {tmp_path / f"{start}.mp4": CameraPath(start, *window, "translating", "drift") for start in (0, 4)}
-    passes, filmed = [], [frame.rgb for frame in decode(video)]
+    passes = []
 
     def frames(start, stop):
         passes.append(start)
@@ -108,5 +108,5 @@ def test_clips_are_cut_from_the_right_frames_in_the_right_colours(tmp_path, monk
         np.testing.assert_allclose(
             [f.time_s for f in found], time_s[path.start : path.stop] - time_s[path.start], atol=1e-4
         )
-        for frame, image, (x, y) in zip(found, filmed[path.start : path.stop], corners, strict=True):
+        for frame, image, (x, y) in zip(found, images[path.start : path.stop], corners, strict=True):
             assert np.abs(frame.rgb.astype(int) - image[y : y + 120, x : x + 160]).mean() < 4
