@@ -2,6 +2,7 @@
 
 import json
 import os
+import pickle
 import socket
 import subprocess
 import sys
@@ -113,6 +114,12 @@ def eventually(find, seconds=180):
                 return found
         time.sleep(0.05)
     pytest.fail("timed out")
+
+
+def dump(path, value):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(pickle.dumps(value, 2))
+    return path
 
 
 def free_port():

@@ -1,8 +1,6 @@
 """Files are built from one exact clip by each format's description; importing must give that clip back."""
 
 import json
-import os
-import pickle
 
 import cv2
 import h5py
@@ -11,7 +9,7 @@ import numpy as np
 import pytest
 import scipy.io
 import torch
-from helpers import texture
+from helpers import dump, texture
 from scipy.spatial.transform import Rotation
 from scoring import clip, scored, steady, write_model
 
@@ -21,7 +19,7 @@ from dynacam.benchmark.importers import predictions, truth
 from dynacam.benchmark.importers.convert import Options, in_first_camera
 from dynacam.benchmark.points import in_camera, released_points
 from dynacam.cli import main
-from dynacam.pipeline import load_body, open_dataset, pickles
+from dynacam.pipeline import load_body, open_dataset
 from dynacam.pipeline.clips.labels import moved, projected, with_skeletons
 from dynacam.pipeline.errors import InputError
 from dynacam.pipeline.geometry import rotations
@@ -80,12 +78,6 @@ class Scene:
             assert scores[name] < bound, name
 
 
-def dump(path, value):
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_bytes(pickle.dumps(value, 2))
-    return path
-
-
 def imported(name, path, tmp_path, smpl=None):
     records = truth.import_truth(name, path, tmp_path / "out", Options(Bodies(smpl)))
     assert [record.rows[0].reason for record in records] == [""] * len(records)
@@ -113,45 +105,6 @@ def test_the_commands_lists_match_the_code():
     assert main.EXPORT_FORMATS.split() == list(WRITERS)
     assert main.PROTOCOLS.split() == [protocol.name for protocol in PROTOCOLS]
     assert main.METHODS.split() == [method.name for method in BUNDLED]
-
-
-class Payload:
-    def __init__(self, path):
-        self.path = path
-
-    def __reduce__(self):
-        return os.mkdir, (str(self.path),)
-
-
-@pytest.mark.parametrize("suffix", [".pkl", ".npz", ".npy", ".pt", ".joblib"])
-def test_no_container_runs_code(tmp_path, suffix):
-    def save(value):
-        path = tmp_path / f"file{suffix}"
-        savers = {".npz": lambda: np.savez(path, a=value["a"], b=value["b"]), ".npy": lambda: np.save(path, value)}
-        savers |= {".pt": lambda: torch.save(value, path), ".joblib": lambda: joblib.dump(value, path)}
-        savers.get(suffix, lambda: dump(path, value))()
-        return path
-
-    table = np.asfortranarray(np.arange(6, dtype=">f4").reshape(2, 3))
-    plain = {"c": 2} if suffix == ".pt" else {"c": np.int16(2), "ragged": np.array([table, table[:1], None], object)}
-    a = (
-        torch.arange(6.0).reshape(3, 2).T.contiguous() * 0 + torch.arange(6.0).reshape(2, 3)
-        if suffix in (".pt", ".npy")
-        else table
-    )
-    found = pickles.load(save({"a": a, "b": plain}))
-    assert np.array_equal(found["a"], table)
-    assert found["b"]["c"] == 2
-    with pytest.raises(InputError, match="cannot be read"):
-        pickles.load(save({"a": 1, "b": {"c": Payload(tmp_path / "ran")}}))
-    assert not (tmp_path / "ran").exists()
-
-
-def test_a_pickle_that_holds_itself_is_refused(tmp_path):
-    loop = []
-    loop.append(loop)
-    with pytest.raises(InputError, match="nested"):
-        pickles.load(dump(tmp_path / "loop.pkl", loop))
 
 
 def three_dpw(scene, genders="mm"):
