@@ -1,17 +1,15 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PACKAGES := benchmark cli flows manifests pipeline trace_model
+OWN_UV := .uv/bin/uv
+UV := $(or $(shell command -v uv),$(OWN_UV))
+INSTALL := $(UV) pip install --quiet --python $(BIN)/python --compile-bytecode --constraints constraints.txt --editable
 
-.PHONY: install demo test lint
+.PHONY: install demo test lint constraints viewer
 
-install: .venv/installed
+install: .venv/has-everything
 
-.venv/installed: pyproject.toml
-	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet -e '.[dev]'
-	touch $@
-
-demo: install
+demo: .venv/has-core
 	$(BIN)/dynacam demo
 
 test: install
@@ -27,3 +25,30 @@ lint: install
 	$(BIN)/mypy -p dynacam
 	MYPYPATH=tools $(BIN)/mypy tools/*.py
 	PYTHONPATH=build/typed $(BIN)/lint-imports --no-cache
+
+# Pin every package, on every platform, at its latest release.
+constraints: | $(UV)
+	$(UV) pip compile pyproject.toml --quiet --all-extras --universal --upgrade --no-annotate \
+		--custom-compile-command "make constraints" --output-file constraints.txt
+
+# Bundle three.js for the review page.
+viewer:
+	cd tools/viewer && npm install --no-package-lock --engine-strict && npm run bundle
+
+# Run outside the checkout, where pyenv would insist on the version in .python-version.
+$(OWN_UV):
+	cd / && $(PYTHON) -m venv "$(CURDIR)/.uv"
+	.uv/bin/python -m pip install --quiet uv
+
+# uv finds or downloads the Python that .python-version names.
+.venv/has-python: .python-version | $(UV)
+	$(UV) venv --quiet --clear .venv
+	touch $@
+
+.venv/has-core: .venv/has-python pyproject.toml constraints.txt | $(UV)
+	$(INSTALL) .
+	touch $@
+
+.venv/has-everything: .venv/has-python pyproject.toml constraints.txt | $(UV)
+	$(INSTALL) '.[dev]'
+	touch $@ .venv/has-core

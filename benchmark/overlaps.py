@@ -33,7 +33,7 @@ class Overlaps:
     iou: np.ndarray
 
     @classmethod
-    def of(cls, truth: Labels, predicted: Labels) -> "Overlaps":
+    def of(cls, truth: Labels, predicted: Labels) -> Overlaps:
         a, b = same_frame(truth.frame, predicted.frame)
         true_box, box = truth["box_xyxy"].astype(float), predicted["box_xyxy"].astype(float)
         return cls(truth, predicted, a, b, np.nan_to_num(boxes.iou(true_box[a], box[b])))

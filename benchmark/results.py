@@ -89,7 +89,7 @@ class Result:
         return {"protocol": self.protocol, **whole.pop("scores"), **whole}
 
     @classmethod
-    def load(cls, path: Path) -> "Result":
+    def load(cls, path: Path) -> Result:
         try:
             whole = json.loads(path.read_text(encoding="utf-8-sig"))
             return cls(scores={name: whole.pop(name) for name in METRICS}, **whole)

@@ -35,7 +35,7 @@ class TrackingCounts:
     hota: dict[str, Any]
 
     @classmethod
-    def of(cls, truth: Labels, predicted: Labels, min_iou: float = MIN_IOU) -> "TrackingCounts":
+    def of(cls, truth: Labels, predicted: Labels, min_iou: float = MIN_IOU) -> TrackingCounts:
         frames = list(Overlaps.of(truth, predicted).frames())
         given = (
             [truth.person_id[a] for a, _, _ in frames],

@@ -10,7 +10,7 @@ from pydantic import BaseModel, ValidationError
 from dynacam import flows
 from dynacam.cli.report import report
 from dynacam.pipeline.build.synthetic import SynthSettings
-from dynacam.pipeline.dataset.manifest import SUFFIXES, Model, explain, init_manifest, read_manifest
+from dynacam.pipeline.dataset.manifest import SUFFIXES, explain, init_manifest, read_manifest
 from dynacam.pipeline.dataset.settings import Manifest, Settings, Source
 from dynacam.pipeline.errors import InputError
 
@@ -19,7 +19,7 @@ def _given(args: Namespace, model: type[BaseModel]) -> dict[str, Any]:
     return {name: value for name, value in vars(args).items() if name in model.model_fields and value is not None}
 
 
-def _checked(model: type[Model], values: dict[str, Any]) -> Model:
+def _checked[Model: BaseModel](model: type[Model], values: dict[str, Any]) -> Model:
     try:
         return model.model_validate(values)
     except ValidationError as error:

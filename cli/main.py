@@ -1,8 +1,10 @@
 """The command line's grammar. Everything else is imported once a command runs."""
 
 import argparse
+import atexit
 import gc
 import io
+import os
 import sys
 from collections.abc import Sequence
 from importlib import import_module
@@ -242,11 +244,20 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def run() -> int:
-    """The installed command. Collecting the objects of large libraries would cost seconds, at import and at exit."""
+    """Run the installed command, without the seconds that Python spends on collecting large libraries' objects."""
     gc.set_threshold(100_000)
     if isinstance(sys.stdout, io.TextIOWrapper):
         # Names may be in a script that the terminal lacks.
         sys.stdout.reconfigure(errors="backslashreplace")
+    status: int | None = None
+
+    # Registered first, so it runs after every library's own handler. Only the teardown of modules is skipped.
+    @atexit.register
+    def exit_at_once() -> None:
+        if status is not None:
+            sys.stdout.flush()
+            sys.stderr.flush()
+            os._exit(status)
+
     status = main()
-    gc.freeze()
     return status

@@ -10,10 +10,11 @@ import numpy as np
 
 from dynacam.benchmark.methods.interface import Settings
 from dynacam.cli.report import list_problems
-from dynacam.pipeline.errors import InputError
+from dynacam.pipeline.errors import InputError, require_extra
 
 
 def train(args: Namespace) -> int:
+    require_extra("train", "accelerate", "training")
     from dynacam.pipeline.dataset.manifest import SUFFIXES
     from dynacam.trace_model.settings import PRESETS
     from dynacam.trace_model.trainer import Training

@@ -17,7 +17,7 @@ def list_problems(problems: list[str]) -> None:
         print(f"... and {len(problems) - _MAX_LINES} more", file=sys.stderr)
 
 
-def report(outcome: "Outcome", out: Path) -> int:
+def report(outcome: Outcome, out: Path) -> int:
     """Print a summary, and give the exit status."""
     rows = [row for record in outcome.records for row in record.rows]
     list_problems([f"{row.clip or row.source}: {row.status}: {row.reason}" for row in rows if row.status != "ok"])

@@ -1,14 +1,13 @@
 """Run jobs as a Prefect flow, on this machine or on a cluster. Prefect is imported only once they have started."""
 
 from collections.abc import Sequence
-from importlib.util import find_spec
 from pathlib import Path
 
 from dynacam.flows.display import Display
 from dynacam.flows.workers import Workers, share_cores
 from dynacam.pipeline.build.job import Job
 from dynacam.pipeline.dataset.store import Store
-from dynacam.pipeline.errors import InputError
+from dynacam.pipeline.errors import require_extra
 
 
 def _size(job: Job) -> int:
@@ -27,9 +26,8 @@ def run_jobs(jobs: Sequence[Job], store: Store, workers: int | None = None, clus
                 from dynacam.flows.local import run_locally
 
                 run_locally(jobs, store, pool)
-        elif find_spec("prefect_ray") is None:
-            raise InputError("--cluster needs DynaCam's ray extra; add it with: pip install prefect-ray")
         else:
+            require_extra("ray", "prefect_ray", "--cluster")
             from dynacam.flows.cluster import run_on_cluster
 
             run_on_cluster(jobs, store, cluster, workers, display)

@@ -6,7 +6,7 @@ import secrets
 import socket
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import cache, partial
 from typing import Any
 
@@ -50,11 +50,7 @@ def _temporary_server() -> dict[Any, Any]:
 
     def run() -> None:
         with listener, settings.temporary_settings(own):
-            runner = asyncio.Runner()
-            runner.run(serve())
-            # Closing ends by starting a thread, which early releases of Python 3.12 refuse at exit.
-            with suppress(RuntimeError):
-                runner.close()
+            asyncio.run(serve())
 
     def stop() -> None:
         """A thread that is still in native code when Python ends would crash it."""

@@ -35,7 +35,7 @@ def run_flow(store: Store, runner: Any, work: Callable[[], None]) -> None:
     flow(name="dynacam", task_runner=runner, persist_result=False)(_build_dataset)(str(store.root))
 
 
-def job_task(job: Job, store: Store, run: Callable[[Job], None]) -> "Task[[], None]":
+def job_task(job: Job, store: Store, run: Callable[[Job], None]) -> Task[[], None]:
     # Prefect's cache ignores file contents, so the store decides what is stale.
     @task(
         task_run_name=lambda: job.id,

@@ -112,7 +112,7 @@ class Workers:
                 worker.pipe.send(job)
             while isinstance(message := worker.pipe.recv(), tuple):
                 self._display.advance(job.id, *message)
-        except (EOFError, OSError):
+        except EOFError, OSError:
             worker.process.join()
             if self._closed:
                 raise Stopped from None

@@ -1,6 +1,7 @@
 """Failures that are expected, and reach the user as one message."""
 
 import errno
+from importlib.util import find_spec
 
 
 class InputError(Exception):
@@ -13,6 +14,13 @@ class Rejected(Exception):
 
 class DiskFull(OSError):
     """No further job could succeed, so the whole run ends."""
+
+
+def require_extra(extra: str, module: str, purpose: str) -> None:
+    """Raise InputError unless `module`, which the named extra installs, is there."""
+    if find_spec(module) is None:
+        advice = f"in DynaCam's folder, run `make install` or `pip install '.[{extra}]'`"
+        raise InputError(f"{purpose} needs the {extra} extra; {advice}")
 
 
 def is_out_of_space(error: BaseException | None) -> bool:

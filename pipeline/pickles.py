@@ -13,6 +13,11 @@ from dynacam.pipeline.arrays import UNREADABLE, check_size, read_header, read_np
 from dynacam.pipeline.errors import InputError
 
 _MAX_DEPTH = 32
+_TORCH_MAGIC = 0x1950A86A20F9469CFC6C
+_STORAGE_TYPES = {
+    "Double": "<f8", "Float": "<f4", "Half": "<f2", "Long": "<i8", "Int": "<i4", "Short": "<i2", "Char": "i1",
+    "Byte": "u1", "Bool": "?",
+}  # fmt: skip
 
 
 class _Inert:
@@ -70,16 +75,39 @@ def _array(data: Any, dtype: _Dtype, shape: tuple[int, ...], order: Any = "C") -
     return flat.reshape(shape, order=order)
 
 
-def _torch_storage(data: bytes) -> Any:
-    import torch
+class _Storage(_Inert):
+    """The flat values behind tensors. Its argument is their type, and its state is their bytes."""
 
-    return torch.load(io.BytesIO(data), "cpu", weights_only=True)
+    def value(self) -> np.ndarray:
+        return np.frombuffer(self.state, self.arguments[0])
 
 
-def _torch_tensor(storage: Any, offset: int, shape: Any, strides: Any, *rest: Any) -> Any:
-    import torch
+class _Tensor(_Inert):
+    def value(self) -> np.ndarray:
+        storage, offset, shape, strides = self.arguments[:4]
+        flat = storage.value()
+        check_size(math.prod(shape) * flat.itemsize)
+        # NumPy refuses a view that reaches outside its buffer.
+        return np.ndarray(shape, flat.dtype, flat, offset * flat.itemsize, [flat.itemsize * step for step in strides])
 
-    return torch.empty(0, dtype=storage.dtype).set_(storage.untyped()).as_strided(shape, strides, offset)
+
+def _unpickled(file: IO[bytes]) -> Any:
+    """A pickle's value, also in the layout that PyTorch used before 1.6 and still uses for tensors inside pickles.
+
+    `torch.load` reads that layout only by running what it names. It is five pickles: a magic number, a version, facts
+    about the machine, the value, and the keys of its storages. Each storage's length and bytes follow.
+    """
+    first = _Unpickler(file).load()
+    if not (isinstance(first, int) and first == _TORCH_MAGIC):
+        return first
+    for _ in ("version", "machine"):
+        _Unpickler(file).load()
+    value = (reader := _Unpickler(file)).load()
+    for key in _Unpickler(file).load():
+        storage, (count,) = reader.storages[key], struct.unpack("<q", file.read(8))
+        check_size(size := count * np.dtype(storage.arguments[0]).itemsize)
+        storage.state = file.read(size)
+    return value
 
 
 _ALLOWED: dict[tuple[str, str], Any] = {
@@ -88,8 +116,10 @@ _ALLOWED: dict[tuple[str, str], Any] = {
     ("numpy", "dtype"): _Dtype,
     ("numpy", "_frombuffer"): _array,
     ("numpy", "scalar"): lambda dtype, data: _array(data, dtype, ()).item(),
-    ("torch", "_load_from_bytes"): _torch_storage,
-    ("torch", "_rebuild_tensor_v2"): _torch_tensor,
+    ("torch", "_load_from_bytes"): lambda data: _unpickled(io.BytesIO(data)),
+    ("torch", "_rebuild_tensor_v2"): _Tensor,
+    ("torch", "_rebuild_parameter"): lambda tensor, *rest: tensor,
+    **{("torch", f"{name}Storage"): dtype for name, dtype in _STORAGE_TYPES.items()},
     ("joblib", "NumpyArrayWrapper"): _Joblib,
     ("collections", "OrderedDict"): dict,
     ("collections", "defaultdict"): lambda *factory: {},
@@ -107,6 +137,11 @@ class _Unpickler(pickle._Unpickler):
     def __init__(self, file: IO[bytes]) -> None:
         super().__init__(file, encoding="latin1")
         self._file = file
+        self.storages: dict[str, _Storage] = {}
+
+    def persistent_load(self, identity: Any) -> _Storage:
+        _, dtype, key, *_ = identity
+        return self.storages.setdefault(key, _Storage(dtype))
 
     def find_class(self, module: str, name: str) -> Any:
         package = {"__builtin__": "builtins", "copy_reg": "copyreg"}.get(module, module.partition(".")[0])
@@ -120,6 +155,9 @@ class _Unpickler(pickle._Unpickler):
 
     def _build(self) -> None:
         state, target = self.stack.pop(), self.stack[-1]
+        if isinstance(target, dict):
+            # A network's state_dict carries the versions of its layers, which are not needed.
+            return
         if not isinstance(target, _Inert):
             raise pickle.UnpicklingError("it sets the state of something that is not an array")
         target.state = state
@@ -165,14 +203,16 @@ def _npy(file: IO[bytes]) -> Any:
 def _stored(path: Path) -> Any:
     suffix = path.suffix.lower()
     check_size(path.stat().st_size)
-    if suffix in (".pt", ".pth"):
-        import torch
-
-        return torch.load(path, "cpu", weights_only=True)
     if suffix == ".npz":
         return read_npz(path, read=lambda member: _npy(io.BytesIO(member.read())))
     with path.open("rb") as file:
-        return _npy(file) if suffix == ".npy" else _Unpickler(file).load()
+        if suffix == ".npy":
+            return _npy(file)
+        if file.peek(2)[:2] != b"PK":
+            return _unpickled(file)
+    import torch
+
+    return torch.load(path, "cpu", weights_only=True)
 
 
 def load(path: Path) -> Any:

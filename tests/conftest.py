@@ -17,6 +17,8 @@ from dynacam.pipeline.perception.catalog import choose
 from dynacam.pipeline.synth.footage import Take, film
 from dynacam.pipeline.video.decode import Reader, Video, decode
 
+os.environ["PYTHONPATH"] = str(Path(__file__).parent / "subprocesses")
+
 
 @pytest.fixture(scope="session")
 def body():

@@ -17,7 +17,7 @@ from dynacam.pipeline.skeleton import SOLES
 from dynacam.pipeline.video.decode import Video, decode
 
 ROOT = Path(__file__).parents[1]
-UNSHIPPED = {".git", ".venv", ".mypy_cache", "build", "out", "dynacam.egg-info"}
+UNSHIPPED = {".git", ".uv", ".venv", "node_modules", ".mypy_cache", "build", "out", "dynacam.egg-info"}
 
 
 @pytest.fixture(scope="module")

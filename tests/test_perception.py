@@ -10,7 +10,6 @@ import onnx
 import pytest
 import torch
 import transformers
-from ai_edge_litert.interpreter import Interpreter
 from awkward import write_video
 from huggingface_hub import constants
 from onnx import helper, numpy_helper
@@ -28,7 +27,7 @@ from dynacam.pipeline.perception.perceive import load_detector, load_estimator, 
 from dynacam.pipeline.perception.tiles import tiles_for
 from dynacam.pipeline.perception.track import track
 from dynacam.pipeline.perception.watcher import WINDOW
-from dynacam.pipeline.skeleton import COCO17, FEET, LIMBS
+from dynacam.pipeline.skeleton import COCO17, FEET
 from dynacam.pipeline.video.decode import Video, decode
 
 
@@ -44,24 +43,6 @@ def test_detr_agrees_with_transformers_own_pipeline(portable):
     # CUDA takes this same route, on another device.
     on_torch = Detr(portable[0], 2, runtime.on_torch(Detr.module(portable[0]), "cpu"))
     np.testing.assert_allclose(on_torch(image)[:1, :4], expected, atol=0.01)
-
-
-def test_blazepose_agrees_with_its_own_runtime(portable):
-    image, answer = proof.known_frame()
-    interpreter = Interpreter(str(portable[1].weights()))
-    interpreter.allocate_tensors()
-    outputs = {output["name"]: output["index"] for output in interpreter.get_output_details()}
-
-    def stock(batch):
-        interpreter.set_tensor(interpreter.get_input_details()[0]["index"], batch)
-        interpreter.invoke()
-        return [interpreter.get_tensor(outputs[name]) for name in BlazePose.OUTPUTS]
-
-    camera, estimators = answer.camera.at(0), (load_estimator(portable[1], 2), BlazePose(portable[1], 2, stock))
-    ours, theirs = (
-        look(image, aim_at(answer.box_xyxy[0], camera, e), camera, e).keypoints[LIMBS, :2] for e in estimators
-    )
-    assert np.abs(ours - theirs).mean() < 1
 
 
 def test_a_model_that_is_fed_wrongly_fails_its_proof(portable):

@@ -44,6 +44,31 @@ def test_no_container_runs_code(tmp_path, suffix):
     assert not (tmp_path / "ran").exists()
 
 
+@pytest.mark.parametrize("zipped", [True, False])
+def test_both_of_pytorchs_layouts_give_the_saved_values(tmp_path, zipped):
+    weights = torch.nn.BatchNorm1d(3).state_dict()
+    table = torch.arange(24.0).reshape(4, 6)
+    views = {"part": table[1:, ::2].T, "half": table.half(), "flags": table > 5, "learnt": torch.nn.Parameter(table)}
+    torch.save({"weights": weights, "views": views}, tmp_path / "a.pth", _use_new_zipfile_serialization=zipped)
+    found = pickles.load(tmp_path / "a.pth")
+    for group, saved in (("weights", weights), ("views", views)):
+        np.testing.assert_equal(found[group], {name: tensor.detach().numpy() for name, tensor in saved.items()})
+    torch.save(Payload(tmp_path / "ran"), tmp_path / "a.pth", _use_new_zipfile_serialization=zipped)
+    with pytest.raises(InputError, match="cannot be read"):
+        pickles.load(tmp_path / "a.pth")
+    assert not (tmp_path / "ran").exists()
+
+
+def test_a_tensor_that_reaches_beyond_its_storage_is_refused(tmp_path):
+    class Overlong:
+        def __reduce__(self):
+            rebuild, (storage, *_) = torch.zeros(4).__reduce_ex__(2)
+            return rebuild, (storage, 2, (4,), (1,), False, {})
+
+    with pytest.raises(InputError, match="cannot be read"):
+        pickles.load(dump(tmp_path / "a.pkl", Overlong()))
+
+
 def test_a_pickle_that_holds_itself_is_refused(tmp_path):
     loop = []
     loop.append(loop)

@@ -9,7 +9,6 @@ import shutil
 from dataclasses import replace
 from pathlib import Path
 
-import bvhio
 import cv2
 import numpy as np
 import pandas as pd
@@ -19,6 +18,8 @@ from awkward import write_video
 from helpers import texture
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
+from pymotion.io.bvh import BVH
+from pymotion.ops.skeleton import fk
 from scoring import clip, write_model
 from smplx.lbs import lbs
 
@@ -205,10 +206,10 @@ def test_people_stand_upright_on_the_floor(exact):
 def test_bvh_as_another_library_reads_it(exact, tmp_path):
     export(exact[0], "bvh", tmp_path)
     for person, track in tracks_of(upright(exact[1])).items():
-        root = bvhio.readAsHierarchy(str(tmp_path / "a" / f"person_{person}_from_{track.frame[0]:06d}.bvh"))
-        for frame in (0, 7):
-            found = {joint.Name: list(joint.PositionWorld) for joint, _, _ in root.loadPose(frame).layout()}
-            assert np.abs([found[name] for name in SMPL_JOINTS] - track.joints_world[frame]).max() < 1e-3
+        (file := BVH()).load(str(tmp_path / "a" / f"person_{person}_from_{track.frame[0]:06d}.bvh"))
+        turns, positions, parents, offsets, *_ = file.get_data()
+        joints, names = fk(turns, positions[:, 0], offsets, parents)[0], list(file.data["names"])
+        assert np.abs(joints[:, [names.index(name) for name in SMPL_JOINTS]] - track.joints_world).max() < 1e-3
 
 
 @pytest.mark.parametrize(("body_model", "bound_m"), [("smpl", 1e-3), ("dynacam-open-1", 0.02)])

@@ -1,6 +1,7 @@
 """Decisions on labels, through builds, and in a real browser."""
 
 import json
+import os
 import re
 import shutil
 import subprocess
@@ -202,10 +203,9 @@ JOINTS_BY_THREE = """async ([clip, time, names]) => {
 
 
 def test_the_page_in_a_browser_with_5000_clips(folder, body, tmp_path):
-    if (
-        chromium := shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
-    ) is None:
-        pytest.skip("no Chromium on the PATH")
+    chromium = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
+    if chromium is None:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("no Chromium on the PATH")
     store = Store(folder / "data")
     record, description = store.record("street"), store.description()
     padding = [replace(record.rows[0], clip=f"more-{k}", quality=1.0) for k in range(4998)]

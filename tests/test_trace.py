@@ -273,7 +273,7 @@ def test_predict_follows_the_chosen_subject_of_a_bare_video(synthetic, tmp_path)
     own = next(open_dataset(synthetic).clips())
     subject = own.labels.rows(own.labels.person_id == own.labels.meta["subjects"][0])
     done = dynacam("predict", own.video, "--method", "trace", "--box", *subject.box_xyxy[0], "--out", tmp_path)
-    assert done.returncode == 0, done.stderr
+    assert done.returncode == 0 and done.stderr == "", done.stderr
     found = Labels.load(tmp_path / "clips" / own.id / "labels.npz")
     assert len(set(found.person_id)) == 1 and scored(subject, found)["coverage"] > 0.8
     assert (tmp_path / "clips" / own.id / "overlay.mp4").stat().st_size > 10_000

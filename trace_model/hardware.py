@@ -1,4 +1,4 @@
-"""Where, and at which precision, the network runs."""
+"""Where the network runs, and the precision that it is trained in. It predicts in float32."""
 
 import torch
 
@@ -8,12 +8,7 @@ def device() -> torch.device:
 
 
 def precision() -> str:
-    """Accelerate's name for it. A processor that only emulates bfloat16 is faster without."""
+    """The precision of training, as Accelerate names it. A processor that only emulates bfloat16 is faster without."""
     if torch.cuda.is_available():
         return "bf16" if torch.cuda.is_bf16_supported(including_emulation=False) else "fp16"
     return "bf16" if torch.cpu._is_avx512_bf16_supported() else "no"
-
-
-def autocast() -> torch.autocast:
-    name = precision()
-    return torch.autocast(device().type, torch.float16 if name == "fp16" else torch.bfloat16, enabled=name != "no")

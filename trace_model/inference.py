@@ -15,9 +15,9 @@ from dynacam.pipeline.geometry import rotations
 from dynacam.pipeline.geometry.cameras import Size, assumed_intrinsics
 from dynacam.pipeline.labels import Labels, groups
 from dynacam.pipeline.odometry.from_people import cameras_from_people
+from dynacam.pipeline.precision import full_float32
 from dynacam.trace_model.canvas import Canvas
 from dynacam.trace_model.geometry import along_ray
-from dynacam.trace_model.hardware import autocast
 from dynacam.trace_model.memory import Memory, MemorySettings
 from dynacam.trace_model.network.trace import NOMINAL_STEP_S, Carry, Trace
 from dynacam.trace_model.tracks import Rows, Smoothing, finish
@@ -72,7 +72,7 @@ def watch(
         step_s = np.where(step_s > 0, step_s, NOMINAL_STEP_S)
         images = torch.from_numpy(np.stack(pictures)).to(device).permute(0, 3, 1, 2)
         steps, K = (torch.tensor(value[None], dtype=torch.float32, device=device) for value in (step_s, K_first))
-        with autocast():
+        with full_float32():
             maps = network.maps(images[None], steps, K, carry)
         cells, confidence = maps.centres.peaks(threshold, max(8 // network.design.stride, 1))
         people = network.people(maps, cells)

@@ -35,7 +35,7 @@ class Architecture(_Frozen):
     camera_motion: bool = True
     """Whether the world head is given the camera's motion as the background flow shows it."""
 
-    def single_frame(self) -> "Architecture":
+    def single_frame(self) -> Architecture:
         return self.model_copy(update=dict.fromkeys(("temporal", "motion_offsets", "world", "camera_motion"), False))
 
 

@@ -1,7 +1,6 @@
 """Checkpoints, and the pretrained weights that training starts from."""
 
 import json
-import pickle
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +10,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 
+from dynacam.pipeline import pickles
 from dynacam.pipeline.errors import InputError
 from dynacam.pipeline.files import atomic
 from dynacam.pipeline.perception.downloads import HubRefusal, from_hub
@@ -53,15 +53,17 @@ def load_network(checkpoint: Path | None = None) -> Trace:
 def _fill(module: nn.Module, path: Path) -> str:
     """Load the part of a file that fits the module, under whatever prefix it has there. Gives that prefix."""
     try:
-        stored: Any = load_file(path) if path.suffix == ".safetensors" else torch.load(path, "cpu", weights_only=True)
-    except (OSError, SafetensorError, pickle.UnpicklingError, RuntimeError, EOFError) as error:
+        stored: Any = load_file(path) if path.suffix == ".safetensors" else pickles.load(path)
+    except (OSError, SafetensorError) as error:
         raise InputError(f"{path} cannot be read as plain weights: {str(error).splitlines()[0]}") from error
     stored = stored.get("state_dict", stored)
     wanted = {name: t.shape for name, t in module.state_dict().items() if not name.endswith("num_batches_tracked")}
     first = next(iter(wanted))
     for prefix in (name.removesuffix(first) for name in stored if name.endswith(first)):
         if all(getattr(stored.get(prefix + name), "shape", None) == shape for name, shape in wanted.items()):
-            module.load_state_dict({name: stored[prefix + name] for name in wanted}, strict=False)
+            module.load_state_dict(
+                {name: torch.asarray(stored[prefix + name], copy=True) for name in wanted}, strict=False
+            )
             return str(prefix)
     raise InputError(f"{path} does not hold the weights of this preset's backbone")
 

@@ -12,11 +12,12 @@ import scipy.io
 
 from dynacam.pipeline import pickles
 from dynacam.pipeline.arrays import check_size
-from dynacam.pipeline.errors import InputError
+from dynacam.pipeline.errors import InputError, require_extra
 from dynacam.pipeline.mot import MAX_FRAMES
 
 
 def _matlab(path: Path) -> Any:
+    require_extra("hdf5", "h5py", f"reading {path.name}")
     import h5py
 
     if h5py.is_hdf5(path):
@@ -36,7 +37,7 @@ class Fields:
     """Named lengths, such as T. The first array that has one fixes it for the rest."""
 
     @classmethod
-    def of(cls, path: Path) -> "Fields":
+    def of(cls, path: Path) -> Fields:
         if path.suffix.lower() not in (".json", ".mat"):
             return cls(pickles.load(path), path.name)
         try:
@@ -51,7 +52,7 @@ class Fields:
     def __contains__(self, key: str) -> bool:
         return isinstance(self.value, dict) and self.value.get(key) is not None
 
-    def __getitem__(self, key: Any) -> "Fields":
+    def __getitem__(self, key: Any) -> Fields:
         name = (
             f"{self.name}.{key}" if self.name and isinstance(key, str) else f"{self.name}[{key}]" if self.name else key
         )
@@ -68,10 +69,10 @@ class Fields:
             return list(range(len(self.value)))
         raise self.problem("should hold several entries")
 
-    def __iter__(self) -> Iterator["Fields"]:
+    def __iter__(self) -> Iterator[Fields]:
         return (self[key] for key in self.names())
 
-    def alone(self) -> "Fields":
+    def alone(self) -> Fields:
         """With lengths of its own."""
         return Fields(self.value, self.file, self.name)
 

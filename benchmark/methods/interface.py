@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 import numpy as np
 
@@ -15,7 +15,6 @@ from dynacam.pipeline.perception.catalog import ModelSet
 from dynacam.pipeline.video.decode import Video, decode, probe
 from dynacam.pipeline.video.frames import Frame
 
-Value = TypeVar("Value")
 USUAL_TRACK = "the video and its first intrinsics"
 
 
@@ -70,7 +69,7 @@ class Task:
         """The first frame's, or else the TRACE paper's guess."""
         return Pinhole(assumed_intrinsics(self.size) if self.K_first is None else self.K_first, self.size)
 
-    def shared(self, stage: Callable[["Task"], Value]) -> Value:
+    def shared[Value](self, stage: Callable[[Task], Value]) -> Value:
         """A stage's result. It is computed once per clip, and its time is charged to every method that uses it."""
         if stage not in self.stages:
             self.stages[stage] = self.timed(stage)
@@ -78,11 +77,11 @@ class Task:
         self._charges[-1].update(self.stages[stage][1])
         return value
 
-    def loaded(self, load: Callable[[], Value]) -> Value:
+    def loaded[Value](self, load: Callable[[], Value]) -> Value:
         """Loading a model is charged to no clip."""
         return self.timed(lambda task: load())[0]
 
-    def timed(self, work: Callable[["Task"], Value]) -> tuple[Value, dict[Any, float]]:
+    def timed[Value](self, work: Callable[[Task], Value]) -> tuple[Value, dict[Any, float]]:
         start, before = time.perf_counter(), self._elsewhere_s
         self._charges.append(charges := {})
         try:

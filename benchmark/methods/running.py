@@ -48,7 +48,7 @@ class Entrant:
     version: Any
 
     @classmethod
-    def of(cls, name: str, out: Path, settings: Settings) -> "Entrant":
+    def of(cls, name: str, out: Path, settings: Settings) -> Entrant:
         method = method_named(name)
         note = method.note + ", online" * (settings.online and method.can_be_online)
         facts = {"method": method.name, "given": settings.given, "note": note, "role": method.role}

@@ -16,7 +16,7 @@ from dynacam.pipeline.files import OPEN_BODY_FILE, content_key, sha256_of
 from dynacam.pipeline.perception.catalog import Model, choose
 from dynacam.pipeline.review.decisions import Decision, read_decisions
 
-VERSIONS = {"survey": 2, "perceive": 1, "fit": 1, "paths": 1, "render": 1, "film": 1}
+VERSIONS = {"survey": 2, "perceive": 2, "fit": 1, "paths": 1, "render": 1, "film": 1}
 """Raise a stage's number when the same input would give another result."""
 
 

@@ -4,7 +4,7 @@ import difflib
 import io
 import os
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from pydantic import BaseModel, ValidationError
 from ruamel.yaml import YAML, YAMLError
@@ -18,7 +18,6 @@ from dynacam.pipeline.files import atomic
 
 MAX_BYTES = 4 * 2**20
 MAX_VALUES = 1_000_000
-Model = TypeVar("Model", bound=BaseModel)
 SUFFIXES = (".yaml", ".yml")
 
 _TEMPLATE = """\
@@ -82,7 +81,7 @@ def read_manifest(path: Path) -> Manifest:
     return manifest.model_copy(update={"review": review.absolute()})
 
 
-def read_yaml(path: Path, model: type[Model]) -> Model:
+def read_yaml[Model: BaseModel](path: Path, model: type[Model]) -> Model:
     try:
         if path.stat().st_size > MAX_BYTES:
             raise ValueError(f"it is larger than {MAX_BYTES // 2**20} MiB")

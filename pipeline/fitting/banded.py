@@ -16,7 +16,7 @@ class Reduced:
     _frames: np.ndarray
 
     @classmethod
-    def joined(cls, parts: list[tuple["Reduced", np.ndarray]]) -> "Reduced":
+    def joined(cls, parts: list[tuple[Reduced, np.ndarray]]) -> Reduced:
         """From overlapping windows of one sequence, each with the frames that it answers for."""
         frames = np.concatenate([part._frames[own] for part, own in parts])
         return cls(np.sum([part.equations for part, _ in parts], 0), frames)

@@ -118,7 +118,7 @@ class TrackFit:
         log_odds = logit(self.lifted.contact.clip(1e-3, 1 - 1e-3)) + (STILL_M_S - speed) / 0.1
         self.contact, self._slide_m_s = expit(log_odds) * self.evidence.seen[:, None], HOLD_M_S
 
-    def _part(self, rows: np.ndarray) -> "TrackFit":
+    def _part(self, rows: np.ndarray) -> TrackFit:
         part = copy(self)
         part.evidence, part.lifted, part._dt = self.evidence.rows(rows), self.lifted.rows(rows), self._dt[rows[:-1]]
         for name in ("root", "R_root", "code", "contact", "_share", "_distance_m", "_R_prior", "_velocity_prior"):

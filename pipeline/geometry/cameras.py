@@ -83,13 +83,13 @@ class Pinhole:
         focal, centre = self._focal_centre()
         return xy * focal + centre
 
-    def resized(self, size: Size) -> "Pinhole":
+    def resized(self, size: Size) -> Pinhole:
         """The same view on another pixel grid."""
         sx, sy = size[0] / self.size[0], size[1] / self.size[1]
         scaling = np.array([[sx, 0, (sx - 1) / 2], [0, sy, (sy - 1) / 2], [0, 0, 1]])
         return Pinhole(scaling @ self.K, size, self.distortion)
 
-    def at(self, frames: Any) -> "Pinhole":
+    def at(self, frames: Any) -> Pinhole:
         """The camera of some frames."""
         return self if self.K.ndim == 2 else Pinhole(self.K[frames], self.size, self.distortion)
 
@@ -119,10 +119,10 @@ class Equirect:
         width, height = self.size
         return np.stack([yaw * (width / (2 * np.pi)) + (width - 1) / 2, (height - 1) / 2 - pitch * self.px_per_rad], -1)
 
-    def resized(self, size: Size) -> "Equirect":
+    def resized(self, size: Size) -> Equirect:
         return Equirect(size)
 
-    def at(self, frames: Any) -> "Equirect":
+    def at(self, frames: Any) -> Equirect:
         return self
 
 

@@ -28,7 +28,7 @@ class Motion:
     def duration_s(self) -> float:
         return float(self.time_s[-1])
 
-    def at(self, time_s: np.ndarray) -> "Motion":
+    def at(self, time_s: np.ndarray) -> Motion:
         """The motion at other times; it holds still beyond its ends."""
         position = np.interp(time_s, self.time_s, np.arange(len(self.time_s)))
         before = np.minimum(position.astype(int), len(self.time_s) - 2)
@@ -39,10 +39,10 @@ class Motion:
         root = self.root_m[before] * (1 - share) + self.root_m[before + 1] * share
         return Motion(self.name, time_s - time_s[0], pose, root)
 
-    def mirrored(self) -> "Motion":
+    def mirrored(self) -> Motion:
         return replace(self, pose=self.pose[:, SMPL_MIRROR] * [1, -1, -1], root_m=self.root_m * [-1, 1, 1])
 
-    def turned(self, R_new_old: np.ndarray) -> "Motion":
+    def turned(self, R_new_old: np.ndarray) -> Motion:
         pose = self.pose.copy()
         pose[:, 0] = rotations.log(R_new_old @ rotations.exp(pose[:, 0]))
         return replace(self, pose=pose, root_m=self.root_m @ R_new_old.T)

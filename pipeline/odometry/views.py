@@ -24,7 +24,7 @@ class View:
     def project(self, rays_world: np.ndarray) -> np.ndarray:
         return self.camera.project(rays_world @ self.R_camera_world.T)
 
-    def changed(self, by: np.ndarray) -> "View":
+    def changed(self, by: np.ndarray) -> View:
         K, middle = self.camera.K.copy(), (np.array(self.camera.size) - 1) / 2
         K[:2, 2] -= middle
         K[:2] *= np.exp(by[3])

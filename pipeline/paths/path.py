@@ -27,7 +27,7 @@ class CameraPath:
     def stop(self) -> int:
         return self.start + len(self.R_view_source)
 
-    def at_frames(self, frames: np.ndarray) -> "CameraPath":
+    def at_frames(self, frames: np.ndarray) -> CameraPath:
         """Some of its views, for a source that has only those frames."""
         return replace(self, start=0, camera=self.camera.at(frames), R_view_source=self.R_view_source[frames])
 

@@ -76,11 +76,11 @@ class Detr:
 
     def __init__(self, model: Model, threads: int, network: runtime.Network | None = None) -> None:
         self._network = network or runtime.from_torch(
-            lambda: self.module(model), model.sha256, (1, 3, 480, 640), threads
+            lambda: self.module(model), model.sha256, (1, 3, 480, 640), threads, allow_bfloat16=True
         )
 
     @staticmethod
-    def module(model: Model) -> "runtime.torch.nn.Module":
+    def module(model: Model) -> runtime.torch.nn.Module:
         return runtime.pretrained("DetrForObjectDetection", model.weights(), ("logits", "pred_boxes"))
 
     def __call__(self, image: np.ndarray) -> np.ndarray:

@@ -40,7 +40,7 @@ class External:
     score: np.ndarray
     keypoints: np.ndarray | None = None
 
-    def during(self, start: int, stop: int) -> "External":
+    def during(self, start: int, stop: int) -> External:
         kept = (self.frame >= start) & (self.frame < stop)
         keypoints = None if self.keypoints is None else self.keypoints[kept]
         return External(self.frame[kept] - start, self.box_xyxy[kept], self.score[kept], keypoints)

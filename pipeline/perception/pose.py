@@ -123,7 +123,7 @@ def _unposed(tracks: list[Track], detected: np.ndarray) -> Observations:
     return Observations(
         frame=np.concatenate([np.zeros(0, int), *spans]),
         track=np.repeat(np.arange(len(tracks)), [len(span) for span in spans]),
-        box_xyxy=np.concatenate([np.zeros((0, 4)), *map(Track.boxes_at, tracks, spans)]),
+        box_xyxy=np.concatenate([np.zeros((0, 4)), *map(Track.boxes_at, tracks, spans, strict=False)]),
         score=np.concatenate([np.zeros(0), *scores]),
         keypoints=np.zeros((count, 25, 3), np.float32),
         cue_m=np.zeros((count, 25, 3), np.float32),

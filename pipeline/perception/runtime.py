@@ -1,11 +1,8 @@
 """Run a network on the best device there is: CUDA if present, otherwise OpenVINO on the CPU."""
 
 import ctypes.util
-import io
 import threading
-import warnings
 from collections.abc import Callable
-from contextlib import redirect_stderr
 from functools import cache, lru_cache
 from importlib.util import find_spec
 from pathlib import Path
@@ -19,6 +16,7 @@ from filelock import FileLock
 from dynacam.pipeline.errors import InputError
 from dynacam.pipeline.files import atomic
 from dynacam.pipeline.perception.downloads import cache_dir
+from dynacam.pipeline.precision import full_float32
 
 if TYPE_CHECKING:
     import torch
@@ -45,15 +43,25 @@ def read_graph(path: Path) -> Any:
         raise InputError(f"{path} cannot be read as a network") from error
 
 
-def on_cpu(graph: Any, threads: int, streams: int = 1) -> Network:
-    """OpenVINO picks bfloat16 where the processor has it. The threads are shared out among `streams` callers."""
+def on_cpu(graph: Any, threads: int, streams: int = 1, allow_bfloat16: bool = False) -> Network:
+    """Run a graph in OpenVINO. The threads are shared out among `streams` callers.
+
+    The precision is float32, because OpenVINO's own choice spoils some outputs. Set `allow_bfloat16` only for a network
+    that passes tests/test_precision.py with it.
+    """
+    bfloat16 = allow_bfloat16 and "BF16" in ov.Core().get_property("CPU", "OPTIMIZATION_CAPABILITIES")
+    settings = {
+        "INFERENCE_PRECISION_HINT": "bf16" if bfloat16 else "f32",
+        "INFERENCE_NUM_THREADS": threads,
+        "NUM_STREAMS": str(streams),
+        "ENABLE_CPU_PINNING": False,
+    }
 
     # Each shape holds its own copy of the weights.
     @lru_cache(maxsize=_MAX_SHAPES)
     def compiled(shape: tuple[int, ...]) -> tuple[Any, threading.local]:
         shaped = graph.clone()
         shaped.reshape(list(shape))
-        settings = {"INFERENCE_NUM_THREADS": threads, "NUM_STREAMS": str(streams), "ENABLE_CPU_PINNING": False}
         return ov.Core().compile_model(shaped, "CPU", settings), threading.local()
 
     def run(batch: np.ndarray) -> list[np.ndarray]:
@@ -70,43 +78,57 @@ def from_onnx(path: Path, threads: int) -> Network:
         import onnxruntime
 
         if "CUDAExecutionProvider" in onnxruntime.get_available_providers():
-            session = onnxruntime.InferenceSession(path, providers=["CUDAExecutionProvider", "CPUExecutionProvider"])
+            providers = [("CUDAExecutionProvider", {"use_tf32": 0}), "CPUExecutionProvider"]
+            session = onnxruntime.InferenceSession(path, providers=providers)
             return lambda batch: list(session.run(None, {session.get_inputs()[0].name: batch}))
     return on_cpu(read_graph(path), threads)
 
 
-def on_torch(module: "torch.nn.Module", device: str) -> Network:
+def on_torch(module: torch.nn.Module, device: str) -> Network:
     import torch
 
     module = module.eval().to(device)
 
     def run(batch: np.ndarray) -> list[np.ndarray]:
-        with torch.inference_mode():
+        with torch.inference_mode(), full_float32():
             return [output.cpu().numpy() for output in module(torch.from_numpy(batch).to(device))]
 
     return run
 
 
-def from_torch(build: Callable[[], "torch.nn.Module"], sha256: str, example: tuple[int, ...], threads: int) -> Network:
-    """`build` makes a module from one image batch to a tuple of tensors. Its conversion for the CPU is cached."""
-    if has_cuda():
-        return on_torch(build(), "cuda")
-    stem = cache_dir() / "openvino" / f"{sha256[:16]}-{ov.get_version().partition('-')[0]}"
+def converted(build: Callable[[], torch.nn.Module], sha256: str, example_shape: tuple[int, ...]) -> Any:
+    """A torch module as an OpenVINO graph, which takes any height and width that the module does.
+
+    `build` makes a module from one image batch to a tuple of tensors. It is called only if the cache lacks the graph.
+    """
+    stem = cache_dir() / "openvino" / f"{sha256[:16]}-exported-{ov.get_version().partition('-')[0]}"
     graph, weights = Path(f"{stem}.xml"), Path(f"{stem}.bin")
     stem.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(f"{stem}.lock"):
         if not (graph.exists() and weights.exists()):
             import torch
 
-            with warnings.catch_warnings(action="ignore"), redirect_stderr(io.StringIO()):
-                converted = ov.convert_model(build().eval(), example_input=torch.zeros(example), input=[1, 3, -1, -1])
+            free_sides = {2: torch.export.Dim.AUTO, 3: torch.export.Dim.AUTO}
+            program = torch.export.export(build().eval(), (torch.zeros(example_shape),), dynamic_shapes=(free_sides,))
             with atomic(graph) as scratch:
-                ov.save_model(converted, scratch, compress_to_fp16=False)
+                ov.save_model(ov.convert_model(program), scratch, compress_to_fp16=False)
                 scratch.with_suffix(".bin").replace(weights)
-    return on_cpu(read_graph(graph), threads)
+    return read_graph(graph)
 
 
-def pretrained(architecture: str, weights: Path, outputs: tuple[str, ...], **constants: int) -> "torch.nn.Module":
+def from_torch(
+    build: Callable[[], torch.nn.Module],
+    sha256: str,
+    example_shape: tuple[int, ...],
+    threads: int,
+    allow_bfloat16: bool = False,
+) -> Network:
+    if has_cuda():
+        return on_torch(build(), "cuda")
+    return on_cpu(converted(build, sha256, example_shape), threads, allow_bfloat16=allow_bfloat16)
+
+
+def pretrained(architecture: str, weights: Path, outputs: tuple[str, ...], **constants: int) -> torch.nn.Module:
     """A `transformers` model from its folder, as a module that returns the named outputs."""
     import torch
     import transformers

@@ -23,7 +23,7 @@ class Print:
     """Small and grey. None where the footage is not at hand."""
 
     @classmethod
-    def of(cls, video: str, split: str, sha256: str | None, footage: Video | None) -> "Print":
+    def of(cls, video: str, split: str, sha256: str | None, footage: Video | None) -> Print:
         kept: list[np.ndarray] = []
         stride = 1
         for frame in decode(footage) if footage else ():

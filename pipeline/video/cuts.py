@@ -20,7 +20,7 @@ def _change(a: np.ndarray, b: np.ndarray) -> float:
 
 def _edges_kept(before: np.ndarray, after: np.ndarray) -> float:
     """The share of edges that still run the same way, as they do when only people and light have changed."""
-    a, b = (np.stack(np.gradient(image.mean(-1)), -1) for image in (before, after))
+    a, b = (np.stack([*np.gradient(image.mean(-1))], -1) for image in (before, after))
     strength_a, strength_b = np.linalg.norm(a, axis=-1), np.linalg.norm(b, axis=-1)
     return float(((a * b).sum(-1) > 0.8 * strength_a * strength_b)[strength_a >= np.median(strength_a)].mean())
 

@@ -57,7 +57,7 @@ def probe(video: Video) -> Probe:
     return Probe((picture.width, picture.height), facts.frames, mapping)
 
 
-def decode(video: Video, threads: int = 1, start: float = 0) -> Generator[Frame, None, None]:
+def decode(video: Video, threads: int = 1, start: float = 0) -> Generator[Frame]:
     """Every frame in order, from about the share `start` of the way in. Time starts at 0 and always rises."""
     (pictures, facts, _), converter = _open(video, threads, start), VideoReformatter()
     first_s, previous = None, -1.0

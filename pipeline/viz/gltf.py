@@ -116,7 +116,7 @@ def as_glb(labels: Labels, body: Body) -> bytes:
     if labels.K is not None and labels.T_camera_world is not None:
         camera, place = _add_camera(out, labels)
         roots.append(camera)
-    middle = np.mean([track["root_world"].mean(0) for track in tracks.values()] or [[0, 1, -5]], 0)
+    middle = np.mean([track["root_world"].mean(0) for track in tracks.values()] or [np.array([0, 1, -5])], 0)
     whole = {
         "asset": {"version": "2.0", "generator": "DynaCam"},
         "scene": 0,

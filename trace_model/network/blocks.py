@@ -1,16 +1,13 @@
 """Layers that the heads share."""
 
 from itertools import pairwise
-from typing import TypeVar
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-Layer = TypeVar("Layer", bound=nn.Module)
 
-
-def zeroed(layer: Layer) -> Layer:
+def zeroed[Layer: nn.Module](layer: Layer) -> Layer:
     """A residual starts at nothing, so that adding a part never harms what has been learnt."""
     for parameter in layer.parameters():
         nn.init.zeros_(parameter)

@@ -1,4 +1,4 @@
-// What the review page uses of three.js; docs/development.md has the command that bundles it.
+// What the review page uses of three.js. `make viewer` bundles it.
 export { AnimationMixer, BufferGeometry, CameraHelper, Color, Group, HemisphereLight } from "three";
 export { LineBasicMaterial, LineSegments, PerspectiveCamera, Scene, Vector3, WebGLRenderer } from "three";
 export { GLTFLoader } from "three/addons/loaders/GLTFLoader.js";
