@@ -3,7 +3,9 @@ BIN := .venv/bin
 PACKAGES := benchmark cli flows manifests pipeline trace_model
 OWN_UV := .uv/bin/uv
 UV := $(or $(shell command -v uv),$(OWN_UV))
-INSTALL := $(UV) pip install --quiet --python $(BIN)/python --compile-bytecode --constraints constraints.txt --editable
+INSTALL := $(UV) pip install --quiet --python $(BIN)/python --constraints constraints.txt --editable
+# Without cached bytecode, every command would compile PyTorch and Prefect again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: install demo test lint constraints viewer
 
@@ -50,5 +52,5 @@ $(OWN_UV):
 	touch $@
 
 .venv/has-everything: .venv/has-python pyproject.toml constraints.txt | $(UV)
-	$(INSTALL) '.[dev]'
+	$(INSTALL) '.[dev]' --compile-bytecode
 	touch $@ .venv/has-core

@@ -9,11 +9,11 @@ import numpy as np
 import pandas as pd
 from scipy.spatial.transform import Rotation
 
-from dynacam.pipeline.dataset.settings import Hints, Intrinsics
 from dynacam.pipeline.geometry import boxes
 from dynacam.pipeline.geometry.cameras import Pinhole, Size
 from dynacam.pipeline.labels import Labels
 from dynacam.pipeline.mot import read_mot
+from dynacam.pipeline.settings.fields import Hints, Intrinsics
 from dynacam.pipeline.skeleton import BODY25, HIPS, PELVIS
 from dynacam.pipeline.video.decode import Video, decode
 

@@ -9,10 +9,10 @@ from pydantic import BaseModel, ValidationError
 
 from dynacam import flows
 from dynacam.cli.report import report
-from dynacam.pipeline.build.synthetic import SynthSettings
-from dynacam.pipeline.dataset.manifest import SUFFIXES, explain, init_manifest, read_manifest
-from dynacam.pipeline.dataset.settings import Manifest, Settings, Source
+from dynacam.pipeline.building.synthetic import SynthSettings
 from dynacam.pipeline.errors import InputError
+from dynacam.pipeline.settings.fields import Manifest, Settings, Source
+from dynacam.pipeline.settings.manifest import SUFFIXES, explain, init_manifest, read_manifest
 
 
 def _given(args: Namespace, model: type[BaseModel]) -> dict[str, Any]:
@@ -48,8 +48,8 @@ def _manifest(args: Namespace) -> Manifest:
 
 
 def _dry_run(manifest: Manifest, out: Path) -> int:
-    from dynacam.pipeline.build.job import available_cores
-    from dynacam.pipeline.report.forecast import forecast, wall_seconds
+    from dynacam.pipeline.building.forecast import forecast, wall_seconds
+    from dynacam.pipeline.cores import available_cores
 
     found = forecast(manifest, out)
     stale = [each for each in found if each.reasons]

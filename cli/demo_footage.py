@@ -9,7 +9,7 @@ import numpy as np
 from dynacam.pipeline.files import atomic
 from dynacam.pipeline.geometry import rotations
 from dynacam.pipeline.geometry.cameras import Equirect, Pinhole, focal_from_fov, intrinsics
-from dynacam.pipeline.perception.downloads import WheelFile
+from dynacam.pipeline.models.downloads import WheelFile
 from dynacam.pipeline.video.decode import Video, decode, probe
 from dynacam.pipeline.video.encode import encoder
 

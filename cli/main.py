@@ -42,10 +42,10 @@ def _add_dataset_options(parser: argparse.ArgumentParser, clips: int) -> None:
     )
 
 
-def _add_keeping(commands: Any) -> None:
+def _add_dataset_commands(commands: Any) -> None:
     def add(name: str, purpose: str, first: str | None = "folder", metavar: str = "DIR") -> Any:
         parser = commands.add_parser(name, help=purpose)
-        parser.set_defaults(run=f"keeping.{name}")
+        parser.set_defaults(run=f"dataset_commands.{name}")
         if first:
             parser.add_argument(first, type=Path, metavar=metavar)
         return parser
@@ -222,7 +222,7 @@ def _parser() -> argparse.ArgumentParser:
     synth.add_argument("--motions", type=Path, metavar="DIR", help="BVH or AMASS files (default: procedural)")
     synth.add_argument("--subjects", choices=["train", "val", "test"], help="a split of the motion folder's index.csv")
     synth.add_argument("--backdrops", type=Path, nargs="+", metavar="PATH", help="panoramas, or folders of them")
-    _add_keeping(commands)
+    _add_dataset_commands(commands)
     _add_scoring(commands)
     _add_methods(commands)
     return parser

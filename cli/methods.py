@@ -15,7 +15,7 @@ from dynacam.pipeline.errors import InputError, require_extra
 
 def train(args: Namespace) -> int:
     require_extra("train", "accelerate", "training")
-    from dynacam.pipeline.dataset.manifest import SUFFIXES
+    from dynacam.pipeline.settings.manifest import SUFFIXES
     from dynacam.trace_model.settings import PRESETS
     from dynacam.trace_model.trainer import Training
 

@@ -9,7 +9,7 @@ from dynacam.cli.report import list_problems
 
 def eval(args: Namespace) -> int:
     from dynacam.benchmark.evaluate import evaluate
-    from dynacam.pipeline.build.job import available_cores
+    from dynacam.pipeline.cores import available_cores
 
     result = evaluate(args.truth, args.predictions, args.protocol, args.split, args.smpl, available_cores())
     print(json.dumps(result.as_json(), allow_nan=False) if args.json else result)

@@ -14,7 +14,7 @@ from dynacam.flows.environment import NO_TELEMETRY
 from dynacam.flows.server import prefect_server
 from dynacam.flows.tasks import RETRIES, job_task, run_flow, settle
 from dynacam.flows.workers import attempt
-from dynacam.pipeline.build.job import Job, Workshop
+from dynacam.pipeline.building.job import Job, WorkerContext
 from dynacam.pipeline.dataset.store import Store
 from dynacam.pipeline.errors import InputError
 
@@ -62,7 +62,7 @@ def _run_on_node(store: Store, threads: int, job: Job) -> None:
     """In one of Ray's worker processes, which keeps its models from one job to the next."""
     if not store.cache.is_dir():
         raise OSError(f"the node {socket.gethostname()} does not see {store.root}; every node needs it at that path")
-    attempt(job, Workshop(store, threads))
+    attempt(job, WorkerContext(store, threads))
 
 
 def run_on_cluster(jobs: Sequence[Job], store: Store, address: str, workers: int | None, display: Display) -> None:

@@ -5,7 +5,7 @@ import os
 import tomllib
 from pathlib import Path
 
-from dynacam.pipeline.perception.downloads import cache_dir
+from dynacam.pipeline.models.downloads import cache_dir
 
 NO_TELEMETRY = {
     "DO_NOT_TRACK": "1",

@@ -14,8 +14,8 @@ from prefect.cache_policies import NO_CACHE  # noqa: E402
 from dynacam.benchmark.methods.interface import Settings  # noqa: E402
 from dynacam.flows import contest, training, update  # noqa: E402
 from dynacam.flows.server import prefect_server  # noqa: E402
-from dynacam.pipeline.dataset.manifest import SUFFIXES  # noqa: E402
 from dynacam.pipeline.dataset.reader import open_dataset  # noqa: E402
+from dynacam.pipeline.settings.manifest import SUFFIXES  # noqa: E402
 from dynacam.trace_model.trainer import Training, claim_run  # noqa: E402
 
 

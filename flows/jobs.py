@@ -5,7 +5,7 @@ from pathlib import Path
 
 from dynacam.flows.display import Display
 from dynacam.flows.workers import Workers, share_cores
-from dynacam.pipeline.build.job import Job
+from dynacam.pipeline.building.job import Job
 from dynacam.pipeline.dataset.store import Store
 from dynacam.pipeline.errors import require_extra
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dynacam.flows.server import prefect_server
 from dynacam.flows.tasks import job_task, run_flow, settle
 from dynacam.flows.workers import Workers
-from dynacam.pipeline.build.job import Job
+from dynacam.pipeline.building.job import Job
 from dynacam.pipeline.dataset.store import Store
 
 

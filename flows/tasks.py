@@ -12,7 +12,7 @@ from prefect import Task, flow, task  # noqa: E402
 from prefect.cache_policies import NO_CACHE  # noqa: E402
 
 from dynacam.flows.workers import Stopped  # noqa: E402
-from dynacam.pipeline.build.job import Job  # noqa: E402
+from dynacam.pipeline.building.job import Job  # noqa: E402
 from dynacam.pipeline.dataset.store import Store  # noqa: E402
 from dynacam.pipeline.errors import DiskFull  # noqa: E402
 

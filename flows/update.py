@@ -5,14 +5,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from dynacam.pipeline.build.job import Job
-from dynacam.pipeline.build.plan import described, plan_jobs
-from dynacam.pipeline.build.synthetic import SynthSettings, plan_takes, write_footage_manifest
+from dynacam.pipeline.building.job import Job
+from dynacam.pipeline.building.plan import described, plan_jobs
+from dynacam.pipeline.building.synthetic import SynthSettings, plan_takes, write_footage_manifest
 from dynacam.pipeline.dataset.index import write_index, write_overview
-from dynacam.pipeline.dataset.manifest import read_manifest
-from dynacam.pipeline.dataset.settings import Manifest
 from dynacam.pipeline.dataset.store import Record, Store
-from dynacam.pipeline.review.decisions import read_decisions
+from dynacam.pipeline.decisions.decision import read_decisions
+from dynacam.pipeline.settings.fields import Manifest
+from dynacam.pipeline.settings.manifest import read_manifest
 
 Say = Callable[[str], None]
 

@@ -13,7 +13,8 @@ from queue import SimpleQueue
 from typing import Self
 
 from dynacam.flows.display import Display
-from dynacam.pipeline.build.job import Job, Workshop, available_cores, run_job
+from dynacam.pipeline.building.job import Job, WorkerContext, run_job
+from dynacam.pipeline.cores import available_cores
 from dynacam.pipeline.dataset.store import Store
 from dynacam.pipeline.errors import DiskFull, is_out_of_space
 
@@ -35,14 +36,14 @@ def share_cores(workers: int | None, jobs: int) -> tuple[int, int]:
     return workers, max(cores // workers, 1)
 
 
-def attempt(job: Job, workshop: Workshop) -> None:
+def attempt(job: Job, context: WorkerContext) -> None:
     """Any error comes out as one line that can travel between processes. Its traceback goes to the dataset's log."""
     try:
-        run_job(job, workshop)
+        run_job(job, context)
     except Exception as error:
         if is_out_of_space(error):
-            raise DiskFull(f"no space is left for {workshop.store.root}; free some, and run the same again") from None
-        with suppress(OSError), (workshop.store.cache / "errors.log").open("a", encoding="utf-8") as log:
+            raise DiskFull(f"no space is left for {context.store.root}; free some, and run the same again") from None
+        with suppress(OSError), (context.store.cache / "errors.log").open("a", encoding="utf-8") as log:
             traceback.print_exception(error, file=log)
         raise WorkerError(f"{type(error).__name__}: {error}".splitlines()[0]) from None
 
@@ -71,7 +72,7 @@ def _serve(pipe: Connection, store: Store, threads: int) -> None:
         while True:
             job, problem = pipe.recv(), None
             try:
-                attempt(job, Workshop(store, threads, progress))
+                attempt(job, WorkerContext(store, threads, progress))
             except (WorkerError, DiskFull) as error:
                 problem = error
             pipe.send(problem)

@@ -4,7 +4,6 @@ import time
 from pathlib import Path
 
 import pytest
-from awkward import write_video
 from helpers import dynacam
 
 from dynacam.pipeline import load_body
@@ -12,8 +11,9 @@ from dynacam.pipeline.clips.labels import clip_labels
 from dynacam.pipeline.clips.render import render
 from dynacam.pipeline.dataset.index import write_index
 from dynacam.pipeline.dataset.store import Record, Row, Store
+from dynacam.pipeline.models.catalog import choose
 from dynacam.pipeline.paths.planner import plan_paths
-from dynacam.pipeline.perception.catalog import choose
+from dynacam.pipeline.synth.awkward import write_video
 from dynacam.pipeline.synth.footage import Take, film
 from dynacam.pipeline.video.decode import Reader, Video, decode
 

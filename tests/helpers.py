@@ -16,14 +16,14 @@ import psutil
 import pytest
 
 from dynacam.pipeline import load_body
-from dynacam.pipeline.build.job import Workshop, run_job
-from dynacam.pipeline.build.plan import plan_jobs
+from dynacam.pipeline.building.job import WorkerContext, run_job
+from dynacam.pipeline.building.plan import plan_jobs
 from dynacam.pipeline.dataset.index import write_index
-from dynacam.pipeline.dataset.settings import Manifest
 from dynacam.pipeline.dataset.store import Store
 from dynacam.pipeline.files import sha256_of
 from dynacam.pipeline.perception.appearance import PARTS
 from dynacam.pipeline.perception.observations import Observations
+from dynacam.pipeline.settings.fields import Manifest
 from dynacam.pipeline.skeleton import COCO17
 from dynacam.pipeline.synth.staging import Material, compose
 from dynacam.pipeline.synth.textures import noise
@@ -49,7 +49,7 @@ def build_here(out, threads=2, **manifest):
     store = Store(out)
     with store.building():
         for job in plan_jobs(Manifest(**{"models": "portable", "clips": 2, "frames": 20} | manifest), store)[1]:
-            run_job(job, Workshop(store, threads))
+            run_job(job, WorkerContext(store, threads))
         write_index(store, store.description())
     return {record.id: record for record in store.records()}
 

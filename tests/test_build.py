@@ -13,15 +13,15 @@ from pathlib import Path
 import cv2
 import numpy as np
 import pytest
-from awkward import write_video
 from helpers import BIN, build_here, dynacam, eventually, free_port, shifted, texture
 
 from dynacam.benchmark.label_error import Comparison
 from dynacam.cli.main import main
 from dynacam.pipeline import Labels, open_dataset
-from dynacam.pipeline.dataset.manifest import read_manifest
 from dynacam.pipeline.geometry.cameras import fov_from_focal
+from dynacam.pipeline.settings.manifest import read_manifest
 from dynacam.pipeline.skeleton import COCO17
+from dynacam.pipeline.synth.awkward import write_video
 from dynacam.pipeline.video.decode import Video, decode
 
 OPTIONS = ["--models", "portable", "--clips", "2", "--frames", "20"]

@@ -15,7 +15,7 @@ import numpy as np
 import pytest
 from helpers import build_here, contents, dynacam, eventually, finished, free_port, given_keypoints, session_of, started
 
-from dynacam.pipeline.build import outputs
+from dynacam.pipeline.building import outputs
 from dynacam.pipeline.dataset.store import Store
 from dynacam.pipeline.perception import checkpoint, pose, watcher
 from dynacam.pipeline.perception.perceive import perceive, viewing_camera
@@ -141,7 +141,7 @@ def test_a_cut_download_is_never_taken_for_the_file(tmp_path):
             pass
 
     def fetched(repo):
-        code = f"from dynacam.pipeline.perception.downloads import from_hub; print(from_hub('a/{repo}', 'w.bin'))"
+        code = f"from dynacam.pipeline.models.downloads import from_hub; print(from_hub('a/{repo}', 'w.bin'))"
         url = f"http://127.0.0.1:{hub.server_port}"
         return _python(code, HF_ENDPOINT=url, HF_HUB_CACHE=str(tmp_path / "hub"), DYNACAM_CACHE=str(tmp_path))
 

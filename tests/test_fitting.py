@@ -10,7 +10,6 @@ from dynacam.benchmark.label_error import Comparison
 from dynacam.benchmark.real_truth import lens_of
 from dynacam.benchmark.tracking import tracking_scores
 from dynacam.pipeline.body.model import affine
-from dynacam.pipeline.dataset.settings import Hints
 from dynacam.pipeline.fitting import refine
 from dynacam.pipeline.fitting.banded import NormalEquations, solve_together
 from dynacam.pipeline.fitting.paper import label_clip
@@ -18,6 +17,7 @@ from dynacam.pipeline.fitting.pnp import ransac_translation
 from dynacam.pipeline.fitting.regressor import FLOW_SIZE, load_frame_regressor
 from dynacam.pipeline.fitting.source import label_source
 from dynacam.pipeline.geometry import rotations
+from dynacam.pipeline.settings.fields import Hints
 from dynacam.pipeline.skeleton import FEET, LEGS, SOLES, swapped
 
 RNG = np.random.default_rng(0)

@@ -1,19 +1,19 @@
 """Footage as people have it gives the clean file's frames, or a message that names the cause."""
 
 import av
-import awkward
 import cv2
 import numpy as np
 import py360convert
 import pytest
-from awkward import write_video
 from helpers import build_here, given_keypoints, texture
 
 from dynacam.pipeline import Labels, open_dataset
-from dynacam.pipeline.dataset.settings import Source
 from dynacam.pipeline.errors import InputError
+from dynacam.pipeline.settings.fields import Source
+from dynacam.pipeline.settings.layout import Given, Layout
+from dynacam.pipeline.synth import awkward
+from dynacam.pipeline.synth.awkward import write_video
 from dynacam.pipeline.video.decode import Video, decode
-from dynacam.pipeline.video.layout import Given, Layout
 from dynacam.pipeline.video.recognise import recognise
 from dynacam.pipeline.video.survey import survey
 from dynacam.trace_model.canvas import Canvas

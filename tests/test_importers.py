@@ -20,9 +20,9 @@ from dynacam.benchmark.importers.convert import Options, in_first_camera
 from dynacam.benchmark.points import in_camera, released_points
 from dynacam.cli import main
 from dynacam.pipeline import load_body, open_dataset
-from dynacam.pipeline.clips.labels import moved, projected, with_skeletons
 from dynacam.pipeline.errors import InputError
 from dynacam.pipeline.geometry import rotations
+from dynacam.pipeline.reprojection import moved, projected, with_skeletons
 from dynacam.pipeline.skeleton import LIMBS
 
 Z_UP = rotations.rigid(Rotation.from_euler("xz", [-90, 40], degrees=True).as_matrix(), [1, 2, 1.5])

@@ -15,20 +15,20 @@ from helpers import given_keypoints, scene_truth
 from dynacam.benchmark.exporters.item import Item, Options
 from dynacam.benchmark.exporters.motion import write_bvh
 from dynacam.pipeline import Labels, load_body, pickles
-from dynacam.pipeline.dataset.manifest import read_manifest
+from dynacam.pipeline.decisions.decision import read_decisions
 from dynacam.pipeline.errors import InputError
 from dynacam.pipeline.mot import read_mot
 from dynacam.pipeline.motion.bvh import read_bvh
 from dynacam.pipeline.number_text import read_numbers
 from dynacam.pipeline.perception.external import read_external
-from dynacam.pipeline.review.decisions import read_decisions
+from dynacam.pipeline.settings.manifest import read_manifest
 
 CAPPED = """
 import resource, sys, psutil
 from pathlib import Path
 from dynacam.benchmark.importers.fields import Fields
 from dynacam.pipeline import Labels
-from dynacam.pipeline.dataset.manifest import read_manifest
+from dynacam.pipeline.settings.manifest import read_manifest
 from dynacam.pipeline.errors import InputError
 from dynacam.pipeline.mot import read_mot
 from dynacam.pipeline.video.survey import Video, survey

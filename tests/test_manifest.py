@@ -1,10 +1,10 @@
 import pytest
 
 from dynacam.pipeline.dataset.inputs import name_sources
-from dynacam.pipeline.dataset.manifest import init_manifest, read_manifest
-from dynacam.pipeline.dataset.settings import Source, Splits
 from dynacam.pipeline.errors import InputError
 from dynacam.pipeline.files import content_key
+from dynacam.pipeline.settings.fields import Source, Splits
+from dynacam.pipeline.settings.manifest import init_manifest, read_manifest
 
 GOOD = "clips: 2\nsources:\n  - a.mp4\n  - path: sub/é.mp4\n    fov_deg: 70\n"
 

@@ -18,10 +18,7 @@ from dynacam.benchmark.methods.outside import Declaration
 from dynacam.benchmark.methods.predict import predict_dataset
 from dynacam.benchmark.methods.still import standing_still
 from dynacam.pipeline import Labels, open_dataset
-from dynacam.pipeline.clips.labels import moved_rows, with_skeletons
-from dynacam.pipeline.dataset.manifest import read_yaml
-from dynacam.pipeline.dataset.settings import Hints
-from dynacam.pipeline.fitting.source import Viewpoint, label_under
+from dynacam.pipeline.fitting.source import ShotCameras, label_under
 from dynacam.pipeline.geometry import rotations
 from dynacam.pipeline.geometry.cameras import Pinhole, intrinsics
 from dynacam.pipeline.motion import procedural
@@ -29,6 +26,9 @@ from dynacam.pipeline.odometry.bundle import odometry
 from dynacam.pipeline.odometry.fixed_centre import fixed_centre_views
 from dynacam.pipeline.odometry.points import Sightings, follow_points
 from dynacam.pipeline.odometry.scale import scale_by_feet, scale_by_least_motion
+from dynacam.pipeline.reprojection import moved_rows, with_skeletons
+from dynacam.pipeline.settings.fields import Hints
+from dynacam.pipeline.settings.manifest import read_yaml
 from dynacam.pipeline.video.decode import Video, decode
 
 CAMERA, TIME_S = Pinhole(intrinsics(500.0, (640, 360)), (640, 360)), np.arange(60) / 30
@@ -76,7 +76,7 @@ def test_travel_is_found_and_scaled_by_the_people(body):
     assert scale_by_least_motion(halved, standing) == pytest.approx(2)
 
     # World refinement under that camera.
-    view = Viewpoint(camera, truth.time_s, lambda _: T[:, :3, :3], centre)
+    view = ShotCameras(camera, truth.time_s, lambda _: T[:, :3, :3], centre)
     refined = label_under(observe(truth)[0], view, "given", Hints(), body, "vitpose")
     assert scored(truth, refined)["traj_m"] < 0.15
 

@@ -4,13 +4,14 @@ import numpy as np
 import pytest
 from helpers import scene_truth
 
-from dynacam.pipeline.clips.labels import clip_labels, projected
-from dynacam.pipeline.dataset.settings import FLAT_MOVES, PANORAMA_MOVES, DesignedPath
+from dynacam.pipeline.clips.labels import clip_labels
 from dynacam.pipeline.errors import InputError
 from dynacam.pipeline.geometry import boxes, rotations
 from dynacam.pipeline.geometry.cameras import Equirect, Pinhole, fov_from_focal, intrinsics
 from dynacam.pipeline.paths.keyframes import designed_path
 from dynacam.pipeline.paths.planner import plan_paths
+from dynacam.pipeline.reprojection import projected
+from dynacam.pipeline.settings.fields import FLAT_MOVES, PANORAMA_MOVES, DesignedPath
 
 FLAT = Pinhole(intrinsics(1000.0, (1280, 720)), (1280, 720))
 

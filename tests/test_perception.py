@@ -10,24 +10,25 @@ import onnx
 import pytest
 import torch
 import transformers
-from awkward import write_video
 from huggingface_hub import constants
 from onnx import helper, numpy_helper
 
 from dynacam.pipeline.errors import InputError
 from dynacam.pipeline.geometry import boxes, rotations
 from dynacam.pipeline.geometry.cameras import Equirect
-from dynacam.pipeline.perception import catalog, proof, runtime
+from dynacam.pipeline.models import catalog
+from dynacam.pipeline.models.downloads import HubRefusal, from_hub
+from dynacam.pipeline.perception import proof, runtime
 from dynacam.pipeline.perception.crops import aim_at, look
 from dynacam.pipeline.perception.detect import Detections, FrameDetector, ZoomingDetector
 from dynacam.pipeline.perception.detectors import Detr, Yolo
-from dynacam.pipeline.perception.downloads import HubRefusal, from_hub
 from dynacam.pipeline.perception.estimators import BlazePose, VitPose
 from dynacam.pipeline.perception.perceive import load_detector, load_estimator, viewing_camera
 from dynacam.pipeline.perception.tiles import tiles_for
 from dynacam.pipeline.perception.track import track
 from dynacam.pipeline.perception.watcher import WINDOW
 from dynacam.pipeline.skeleton import COCO17, FEET
+from dynacam.pipeline.synth.awkward import write_video
 from dynacam.pipeline.video.decode import Video, decode
 
 

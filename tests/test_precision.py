@@ -15,7 +15,8 @@ from onnx.reference import ReferenceEvaluator
 from dynacam.cli.demo_footage import SPORTS2D_CLIP
 from dynacam.pipeline.geometry import boxes
 from dynacam.pipeline.geometry.cameras import assumed_intrinsics
-from dynacam.pipeline.perception import catalog, runtime
+from dynacam.pipeline.models import catalog
+from dynacam.pipeline.perception import runtime
 from dynacam.pipeline.perception.detectors import CONFIDENT, Detr
 from dynacam.pipeline.perception.estimators import BlazePose, VitPose
 from dynacam.pipeline.perception.perceive import load_detector, load_estimator

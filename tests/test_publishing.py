@@ -14,7 +14,6 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from awkward import write_video
 from helpers import texture
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
@@ -29,13 +28,14 @@ from dynacam.benchmark.importers import convert
 from dynacam.benchmark.importers.truth import import_truth
 from dynacam.cli.main import main
 from dynacam.pipeline import Labels, open_dataset
-from dynacam.pipeline.build.job import Workshop, run_job
-from dynacam.pipeline.dataset.manifest import read_manifest
+from dynacam.pipeline.building.job import WorkerContext, run_job
 from dynacam.pipeline.dataset.store import Store
 from dynacam.pipeline.errors import InputError
 from dynacam.pipeline.release.regenerate import plan_regeneration
 from dynacam.pipeline.report.preview import preview
+from dynacam.pipeline.settings.manifest import read_manifest
 from dynacam.pipeline.skeleton import COCO17, SMPL_JOINTS, SMPL_PARENTS, SOLES
+from dynacam.pipeline.synth.awkward import write_video
 from dynacam.pipeline.validation.dataset import validate
 from dynacam.pipeline.validation.labels import check_labels
 from dynacam.pipeline.validation.leaks import Print, leaks
@@ -87,7 +87,7 @@ def test_a_release_has_no_pixels_and_no_paths_and_gives_the_same_clips(day):
 def test_wrong_missing_and_renamed_footage(day, tmp_path):
     def attempt(footage, release=day[0] / "public"):
         (job,) = plan_regeneration(release, [footage], store := Store(tmp_path / "out"))[1]
-        run_job(job, Workshop(store))
+        run_job(job, WorkerContext(store))
         return store.record("street").rows[0].reason
 
     assert "street.mp4 is not among the footage" in attempt(write_video(tmp_path / "other.mp4", [texture(0)] * 3))

@@ -2,7 +2,6 @@ import cv2
 import numpy as np
 import py360convert
 import pytest
-from awkward import write_video
 from helpers import texture
 
 from dynacam.pipeline.clips import render
@@ -10,6 +9,7 @@ from dynacam.pipeline.geometry import rotations
 from dynacam.pipeline.geometry.cameras import Equirect, Pinhole, focal_from_fov, fov_from_focal, intrinsics
 from dynacam.pipeline.geometry.warp import Warp
 from dynacam.pipeline.paths.path import CameraPath, window_path
+from dynacam.pipeline.synth.awkward import write_video
 from dynacam.pipeline.video.decode import Video, decode
 
 SPHERE, SIZE = Equirect((2048, 1024)), (640, 360)

@@ -16,17 +16,17 @@ from helpers import BIN, given_keypoints, scene_truth
 from playwright.sync_api import expect, sync_playwright
 
 from dynacam.pipeline import Labels, open_dataset
-from dynacam.pipeline.build.job import Workshop, run_job
-from dynacam.pipeline.build.plan import described, plan_jobs
+from dynacam.pipeline.building.forecast import damage, forecast
+from dynacam.pipeline.building.job import WorkerContext, run_job
+from dynacam.pipeline.building.plan import described, plan_jobs
 from dynacam.pipeline.dataset.index import write_index
-from dynacam.pipeline.dataset.manifest import read_manifest
 from dynacam.pipeline.dataset.store import Store
+from dynacam.pipeline.decisions import apply
+from dynacam.pipeline.decisions.apply import UnappliedDecision
+from dynacam.pipeline.decisions.decision import Decision, append, read_decisions
 from dynacam.pipeline.errors import InputError
-from dynacam.pipeline.report.forecast import damage, forecast
-from dynacam.pipeline.review import apply
-from dynacam.pipeline.review.apply import Misfit
-from dynacam.pipeline.review.decisions import Decision, append, read_decisions
 from dynacam.pipeline.review.session import Session
+from dynacam.pipeline.settings.manifest import read_manifest
 from dynacam.pipeline.skeleton import SMPL_JOINTS
 from dynacam.pipeline.viz.upright import upright
 
@@ -36,7 +36,7 @@ def build(folder):
     store, manifest = Store(folder / "data"), read_manifest(folder / "m.yaml")
     with store.building():
         labeller, (job,) = plan_jobs(manifest, store)
-        run_job(job, Workshop(store))
+        run_job(job, WorkerContext(store))
         write_index(store, {"settings": described(manifest.settings), "models": labeller.record()})
     return store.record(job.id)
 
@@ -119,7 +119,7 @@ def test_decisions_reach_every_clip_survive_rebuilds_and_can_be_undone(folder):
     (first, second), video = before, store.clip_video("street-c001").read_bytes()
     (person, *_) = set(before[first].person_id.tolist()) & set(before[second].person_id.tolist())
     session.decide(first, "drop", 0, [person])
-    with pytest.raises(Misfit, match="choose two"):
+    with pytest.raises(UnappliedDecision, match="choose two"):
         session.decide(first, "merge", 0, [person])
     assert damage(store, store.record("street")) == ["its review decisions have changed"]
     assert forecast(read_manifest(folder / "m.yaml"), store.root)[0].reasons == ["its review decisions have changed"]

@@ -15,8 +15,8 @@ from dynacam.benchmark.evaluate import evaluate
 from dynacam.benchmark.methods.still import standing_still
 from dynacam.benchmark.protocols.ours import CAP_M
 from dynacam.pipeline import Labels
-from dynacam.pipeline.clips.labels import moved, with_skeletons
 from dynacam.pipeline.geometry import rotations
+from dynacam.pipeline.reprojection import moved, with_skeletons
 
 CONTRACT = (
     "traj_m",

@@ -14,7 +14,7 @@ from dynacam.pipeline import Labels, open_dataset
 from dynacam.pipeline.errors import InputError
 from dynacam.pipeline.geometry import rotations
 from dynacam.pipeline.geometry.cameras import assumed_intrinsics
-from dynacam.pipeline.perception.downloads import HubRefusal
+from dynacam.pipeline.models.downloads import HubRefusal
 from dynacam.trace_model import inference, weights
 from dynacam.trace_model.canvas import Canvas, depth_anchors
 from dynacam.trace_model.data.dataset import ClipDataset

@@ -1,17 +1,17 @@
 import cv2
 import numpy as np
 import pytest
-from awkward import tag_spherical, write_video
 from helpers import shifted, texture
 
 from dynacam.pipeline.errors import InputError
 from dynacam.pipeline.geometry import rotations
 from dynacam.pipeline.geometry.cameras import Equirect, Pinhole, intrinsics
 from dynacam.pipeline.geometry.warp import Warp
+from dynacam.pipeline.settings.layout import Given
+from dynacam.pipeline.synth.awkward import tag_spherical, write_video
 from dynacam.pipeline.synth.footage import Take, film
 from dynacam.pipeline.synth.textures import skyline
 from dynacam.pipeline.video.decode import Reader, Video, decode
-from dynacam.pipeline.video.layout import Given
 from dynacam.pipeline.video.projection import looks_equirectangular
 from dynacam.pipeline.video.steadiness import camera_rotations
 from dynacam.pipeline.video.survey import survey

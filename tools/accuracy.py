@@ -19,16 +19,16 @@ from dynacam.benchmark.label_error import Comparison, Errors
 from dynacam.benchmark.real_truth import lens_of
 from dynacam.benchmark.tracking import tracking_scores
 from dynacam.pipeline.body.model import affine, load_body
-from dynacam.pipeline.build.job import Workshop
-from dynacam.pipeline.build.plan import plan_jobs
+from dynacam.pipeline.building.job import WorkerContext
+from dynacam.pipeline.building.plan import plan_jobs
 from dynacam.pipeline.clips.labels import clip_labels
-from dynacam.pipeline.dataset.settings import Hints, Manifest
 from dynacam.pipeline.dataset.store import Store
 from dynacam.pipeline.fitting.paper import label_clip
 from dynacam.pipeline.fitting.source import label_source
 from dynacam.pipeline.labels import Labels, groups
 from dynacam.pipeline.perception.observations import Observations
 from dynacam.pipeline.perception.perceive import load_detector, load_estimator
+from dynacam.pipeline.settings.fields import Hints, Manifest
 
 SMOOTHING_S = 0.5
 RECIPES = ("world", "eft", "eft, smoothed", "prohmr")
@@ -156,7 +156,7 @@ def build_speed(case: Case) -> list[str]:
             ("prohmr", {"recipe": "paper", "fitter": "prohmr"}),
         ):
             manifest = Manifest.model_validate({"sources": [case.video], "clips": 8, "models": "portable", **settings})
-            seconds[name] = plan_jobs(manifest, store)[1][0].run(Workshop(store)).seconds
+            seconds[name] = plan_jobs(manifest, store)[1][0].run(WorkerContext(store)).seconds
     world, render = sum(seconds["world"].values()), seconds["world"]["render"]
     per_clip = (render + seconds["world"]["clip labels"]) / 8
     # The second paper build finds the clips' perception in the cache, so it is added back.

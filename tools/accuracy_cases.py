@@ -9,7 +9,7 @@ import numpy as np
 from measuring import PETS_TEST, perceive_shot
 
 from dynacam.benchmark.real_truth import pets_truth, pose2sim_truth
-from dynacam.pipeline.build.synthetic import FIXED_LAYOUTS
+from dynacam.pipeline.building.synthetic import FIXED_LAYOUTS
 from dynacam.pipeline.clips.render import render
 from dynacam.pipeline.labels import Labels
 from dynacam.pipeline.motion.library import motion_files

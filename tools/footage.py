@@ -3,15 +3,15 @@
 from itertools import islice
 from pathlib import Path
 
-import awkward
 import numpy as np
 from measuring import PETS_TEST, arguments, print_machine, print_table
 
 from dynacam import flows
 from dynacam.benchmark.real_truth import lens_of, pets_truth
 from dynacam.pipeline import Labels, open_dataset
-from dynacam.pipeline.dataset.settings import Manifest, Source
 from dynacam.pipeline.geometry import rotations
+from dynacam.pipeline.settings.fields import Manifest, Source
+from dynacam.pipeline.synth import awkward
 from dynacam.pipeline.synth.footage import Take, film
 from dynacam.pipeline.video.decode import Video, decode
 

@@ -10,7 +10,7 @@ from pathlib import Path
 import cv2
 from threadpoolctl import threadpool_limits
 
-from dynacam.pipeline.perception.catalog import Model, choose
+from dynacam.pipeline.models.catalog import Model, choose
 from dynacam.pipeline.perception.observations import Observations
 from dynacam.pipeline.perception.perceive import perceive, viewing_camera
 from dynacam.pipeline.video.decode import Reader, Video

@@ -19,11 +19,12 @@ import numpy as np
 from measuring import arguments, print_machine, print_table
 
 from dynacam.pipeline import Labels, load_body
-from dynacam.pipeline.build.job import Workshop, available_cores, run_job
-from dynacam.pipeline.build.plan import plan_jobs
-from dynacam.pipeline.dataset.settings import Manifest
+from dynacam.pipeline.building.job import WorkerContext, run_job
+from dynacam.pipeline.building.plan import plan_jobs
+from dynacam.pipeline.cores import available_cores
 from dynacam.pipeline.dataset.store import Store
 from dynacam.pipeline.geometry import rotations
+from dynacam.pipeline.settings.fields import Manifest
 from dynacam.pipeline.synth.footage import Take, film
 from dynacam.pipeline.synth.outfit import dress
 from dynacam.pipeline.synth.raycast import Renderer
@@ -99,7 +100,7 @@ def _measured(videos: list[Path], per_row: bool) -> list[str]:
             (job,) = plan_jobs(
                 Manifest.model_validate({"models": "portable", "clips": times, "sources": [video]}), store
             )[1]
-            run_job(job, Workshop(store))
+            run_job(job, WorkerContext(store))
             spent, labels = time.perf_counter() - start, Labels.load(store.source_labels(job.id))
         units = len(labels) if per_row else len(labels.time_s)
         found.append((units, 1000 * spent / units))

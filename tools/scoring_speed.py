@@ -20,8 +20,9 @@ from measuring import print_machine, print_table
 from dynacam.benchmark.exporters import text
 from dynacam.benchmark.exporters.item import Item, Options
 from dynacam.pipeline import Labels, load_body
-from dynacam.pipeline.clips.labels import clip_labels, with_skeletons
+from dynacam.pipeline.clips.labels import clip_labels
 from dynacam.pipeline.paths.planner import plan_paths
+from dynacam.pipeline.reprojection import with_skeletons
 from dynacam.pipeline.synth.staging import Material, compose
 
 SCENES, CLIPS_EACH, FRAMES = 25, 20, 96

@@ -10,13 +10,13 @@ from measuring import PETS_TEST
 from dynacam import flows
 from dynacam.benchmark.real_truth import lens_of, pets_truth
 from dynacam.pipeline import Labels, load_body, open_dataset
-from dynacam.pipeline.build.synthetic import SynthSettings
+from dynacam.pipeline.building.synthetic import SynthSettings
 from dynacam.pipeline.clips.labels import clip_labels
 from dynacam.pipeline.clips.render import render
 from dynacam.pipeline.dataset.index import write_index
-from dynacam.pipeline.dataset.settings import Manifest, Source
 from dynacam.pipeline.dataset.store import Record, Row, Store
 from dynacam.pipeline.paths.planner import plan_paths
+from dynacam.pipeline.settings.fields import Manifest, Source
 from dynacam.pipeline.video.decode import Reader, Video, decode
 from dynacam.pipeline.video.encode import encoder
 

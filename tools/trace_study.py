@@ -22,8 +22,8 @@ from dynacam.benchmark.inputs import case_of
 from dynacam.benchmark.methods.still import standing_still
 from dynacam.benchmark.results import shown
 from dynacam.pipeline import Clip, Labels, load_body, open_dataset
-from dynacam.pipeline.clips.labels import with_skeletons
 from dynacam.pipeline.geometry import rotations
+from dynacam.pipeline.reprojection import with_skeletons
 from dynacam.trace_model import inference
 from dynacam.trace_model.inference import Options
 from dynacam.trace_model.network.trace import Trace

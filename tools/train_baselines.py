@@ -18,10 +18,10 @@ from dynacam.benchmark.methods import glamr_networks as glamr
 from dynacam.benchmark.methods import t3dp_network as t3dp
 from dynacam.benchmark.methods.stages import resampled
 from dynacam.pipeline import load_body, open_dataset
-from dynacam.pipeline.clips.labels import with_skeletons
 from dynacam.pipeline.fitting.pose_space import load_pose_space
 from dynacam.pipeline.motion import procedural
 from dynacam.pipeline.motion.library import motion_files, read_motion
+from dynacam.pipeline.reprojection import with_skeletons
 from dynacam.trace_model.canvas import Canvas
 from dynacam.trace_model.data.material import materials_of
 

@@ -9,13 +9,13 @@ import numpy as np
 import torch
 
 from dynacam.pipeline.body.model import Body
-from dynacam.pipeline.clips.labels import projected, with_skeletons
 from dynacam.pipeline.errors import InputError
 from dynacam.pipeline.geometry import rotations
 from dynacam.pipeline.geometry.cameras import Size, assumed_intrinsics
 from dynacam.pipeline.labels import Labels, groups
 from dynacam.pipeline.odometry.from_people import cameras_from_people
 from dynacam.pipeline.precision import full_float32
+from dynacam.pipeline.reprojection import projected, with_skeletons
 from dynacam.trace_model.canvas import Canvas
 from dynacam.trace_model.geometry import along_ray
 from dynacam.trace_model.memory import Memory, MemorySettings

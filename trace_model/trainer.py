@@ -14,7 +14,7 @@ from accelerate.utils import send_to_device
 from torch.utils.data import DataLoader
 
 from dynacam.pipeline.body.model import load_body
-from dynacam.pipeline.build.job import available_cores
+from dynacam.pipeline.cores import available_cores
 from dynacam.pipeline.errors import InputError
 from dynacam.pipeline.files import claim_folder
 from dynacam.trace_model import weights

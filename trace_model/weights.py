@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from dynacam.pipeline import pickles
 from dynacam.pipeline.errors import InputError
 from dynacam.pipeline.files import atomic
-from dynacam.pipeline.perception.downloads import HubRefusal, from_hub
+from dynacam.pipeline.models.downloads import HubRefusal, from_hub
 from dynacam.trace_model.network.flow import Raft
 from dynacam.trace_model.network.trace import Trace
 from dynacam.trace_model.settings import Architecture

@@ -9,7 +9,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from dynacam.pipeline.build.job import available_cores
+from dynacam.pipeline.cores import available_cores
 from dynacam.pipeline.files import atomic
 from dynacam.pipeline.labels import Labels
 from dynacam.pipeline.video.decode import Video, decode

@@ -11,11 +11,11 @@ from dynacam.benchmark.exporters.item import Item, Options
 from dynacam.benchmark.exporters.smpl_fields import ZERO_SHAPE, smpl_betas
 from dynacam.benchmark.importers.convert import to_hips
 from dynacam.pipeline.body.model import Body, shaped
-from dynacam.pipeline.clips.labels import moved
 from dynacam.pipeline.files import atomic, write_text
 from dynacam.pipeline.geometry import rotations
 from dynacam.pipeline.labels import Labels
 from dynacam.pipeline.motion.library import smpl_hips
+from dynacam.pipeline.reprojection import moved
 from dynacam.pipeline.skeleton import SMPL_JOINTS, SMPL_PARENTS
 from dynacam.pipeline.viz.gltf import as_glb
 from dynacam.pipeline.viz.upright import R_Z_UP_Y_UP, tracks_of, upright

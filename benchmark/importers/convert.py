@@ -12,10 +12,10 @@ from dynacam.benchmark.bodies import Bodies
 from dynacam.benchmark.points import in_camera, person_box
 from dynacam.pipeline.body import kinematics, smpl_file
 from dynacam.pipeline.body.model import load_body, shaped
-from dynacam.pipeline.clips.labels import moved, with_skeletons
 from dynacam.pipeline.errors import InputError
 from dynacam.pipeline.geometry import boxes, rotations
 from dynacam.pipeline.labels import Labels
+from dynacam.pipeline.reprojection import moved, with_skeletons
 from dynacam.pipeline.skeleton import PELVIS, SMPL_JOINTS, as_body25
 
 Root = Literal["mid-hip", "transl", "joint-0"]

@@ -9,7 +9,7 @@ from dynacam.benchmark.importers import convert
 from dynacam.benchmark.importers.convert import Options, Sequence, Sequences
 from dynacam.benchmark.importers.fields import Fields
 from dynacam.benchmark.points import person_box, tight_box
-from dynacam.pipeline.video.files import frame_files
+from dynacam.pipeline.footage_files import frame_files
 
 _PARTS = "shoulder", "elbow", "wrist", "hip", "knee", "ankle"
 _POSETRACK = ("nose", "", "", "", "", *(f"{side}_{part}" for part in _PARTS for side in ("left", "right")))

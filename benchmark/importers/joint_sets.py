@@ -10,9 +10,9 @@ from dynacam.benchmark.importers import convert
 from dynacam.benchmark.importers.convert import Options, Sequence, Sequences
 from dynacam.benchmark.importers.fields import Fields
 from dynacam.pipeline.errors import InputError
+from dynacam.pipeline.footage_files import frame_files
 from dynacam.pipeline.labels import Labels
 from dynacam.pipeline.skeleton import PELVIS, as_body25
-from dynacam.pipeline.video.files import frame_files
 
 
 def _side(side: str, *joints: str) -> tuple[str, ...]:

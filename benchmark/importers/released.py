@@ -9,9 +9,9 @@ from dynacam.benchmark.importers import convert
 from dynacam.benchmark.importers.convert import Options, Sequence, Sequences
 from dynacam.benchmark.importers.fields import Fields
 from dynacam.pipeline.errors import InputError
+from dynacam.pipeline.footage_files import frame_files, listing
 from dynacam.pipeline.geometry import rotations
 from dynacam.pipeline.skeleton import BODY25, TRACE44
-from dynacam.pipeline.video.files import frame_files, listing
 from dynacam.pipeline.video.stills import stored_size
 
 KINDS = {"panorama": "rotating", "translation": "translating"}

@@ -10,7 +10,7 @@ import numpy as np
 
 from dynacam.benchmark.importers import convert, flat_sets, joint_sets, released, smpl_sets
 from dynacam.benchmark.importers.convert import Options, Sequence, Sequences
-from dynacam.pipeline.build.job import available_cores
+from dynacam.pipeline.cores import available_cores
 from dynacam.pipeline.dataset.index import write_index, write_overview
 from dynacam.pipeline.dataset.store import Record, Row, Store
 from dynacam.pipeline.errors import InputError

@@ -8,12 +8,12 @@ import numpy as np
 from dynacam.benchmark.importers import convert
 from dynacam.benchmark.importers.convert import Options
 from dynacam.benchmark.importers.fields import Fields
-from dynacam.pipeline.clips.labels import moved
 from dynacam.pipeline.errors import InputError
 from dynacam.pipeline.geometry import rotations
 from dynacam.pipeline.geometry.cameras import intrinsics
 from dynacam.pipeline.labels import Labels
 from dynacam.pipeline.odometry.from_people import cameras_from_people
+from dynacam.pipeline.reprojection import moved
 
 
 def _joined(parts: Sequence[tuple[np.ndarray, ...]], path: Path) -> list[np.ndarray]:

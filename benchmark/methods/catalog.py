@@ -12,7 +12,7 @@ from dynacam.benchmark.methods.interface import Method, Settings, Task
 from dynacam.pipeline.errors import InputError
 from dynacam.pipeline.files import sha256_of
 from dynacam.pipeline.labels import Labels
-from dynacam.pipeline.perception.catalog import choose
+from dynacam.pipeline.models.catalog import choose
 
 ENTRY_POINT_GROUP = "dynacam.methods"
 VERSION = 1

@@ -14,9 +14,9 @@ from dynacam.benchmark.methods import glamr_networks as nets
 from dynacam.benchmark.methods import stages
 from dynacam.benchmark.methods.interface import Task
 from dynacam.pipeline.body.model import load_body
-from dynacam.pipeline.clips.labels import with_skeletons
 from dynacam.pipeline.geometry import rotations
 from dynacam.pipeline.labels import Labels, groups
+from dynacam.pipeline.reprojection import with_skeletons
 from dynacam.pipeline.skeleton import LIMBS
 from dynacam.trace_model.geometry import from_6d
 

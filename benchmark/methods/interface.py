@@ -11,7 +11,7 @@ import numpy as np
 
 from dynacam.pipeline.geometry.cameras import Pinhole, Size, assumed_intrinsics
 from dynacam.pipeline.labels import Labels
-from dynacam.pipeline.perception.catalog import ModelSet
+from dynacam.pipeline.models.catalog import ModelSet
 from dynacam.pipeline.video.decode import Video, decode, probe
 from dynacam.pipeline.video.frames import Frame
 

@@ -24,12 +24,12 @@ from dynacam.benchmark.importers import convert
 from dynacam.benchmark.importers.predictions import READERS, read_prediction
 from dynacam.benchmark.inputs import case_of
 from dynacam.benchmark.methods.interface import Method, Task
-from dynacam.pipeline.dataset.manifest import read_yaml
-from dynacam.pipeline.dataset.settings import ExistingPath, Strict
 from dynacam.pipeline.errors import InputError
 from dynacam.pipeline.files import content_key
 from dynacam.pipeline.labels import Labels
 from dynacam.pipeline.odometry.scale import scale_by_least_motion, under_cameras
+from dynacam.pipeline.settings.fields import ExistingPath, Strict
+from dynacam.pipeline.settings.manifest import read_yaml
 
 _PLACEHOLDER = re.compile(r"\{(video|frames|calibration|out|name|subjects)\}")
 _MANY_SUBJECTS = 8

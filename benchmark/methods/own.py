@@ -7,11 +7,12 @@ from dynacam.benchmark.methods import stages
 from dynacam.benchmark.methods.bev_vo import patch_odometry
 from dynacam.benchmark.methods.interface import Task
 from dynacam.pipeline.body.model import load_body
-from dynacam.pipeline.dataset.settings import Hints
+from dynacam.pipeline.cameras.shot_cameras import ShotCameras
 from dynacam.pipeline.fitting.identity import MOVING_VIEW
-from dynacam.pipeline.fitting.source import Viewpoint, label_under
+from dynacam.pipeline.fitting.source import label_under
 from dynacam.pipeline.labels import Labels, groups
 from dynacam.pipeline.odometry.fixed_centre import fixed_centre_views
+from dynacam.pipeline.settings.fields import Hints
 from dynacam.pipeline.skeleton import SOLES
 
 _DEPTH_S = 0.3
@@ -23,14 +24,14 @@ _WORTH_A_BUNDLE, _PARALLAX_GAIN = 2.0, 0.5
 """A fixed centre is doubted above this cost, and given up if travel brings the cost below this share of it."""
 
 
-def viewpoint(task: Task) -> Viewpoint:
+def viewpoint(task: Task) -> ShotCameras:
     views = fixed_centre_views(task.shared(stages.background_points), task.camera, len(task.time_s))
     camera, R, centre = views.camera, views.R_camera_world, np.zeros((len(task.time_s), 3))
     if views.cost > _WORTH_A_BUNDLE:
         found, scale = task.shared(patch_odometry)
         if found.cost < _PARALLAX_GAIN * views.cost:
             camera, R, centre = task.camera, found.R_camera_world, scale * found.centre
-    return Viewpoint(camera, task.time_s, lambda camera: R, centre)
+    return ShotCameras(camera, task.time_s, lambda camera: R, centre, "given")
 
 
 def _out_of_the_ground(labels: Labels) -> Labels:
@@ -51,6 +52,6 @@ def run(task: Task) -> Labels:
     torch.set_num_threads(task.threads)
     seen, family = task.shared(stages.observations), stages.pose_model(task).family
     labels = label_under(
-        seen, viewpoint(task), "given", Hints(), load_body(), family, gait_doubt=_GAIT_DOUBT, absence=MOVING_VIEW
+        seen, viewpoint(task), Hints(), load_body(), family, gait_doubt=_GAIT_DOUBT, absence=MOVING_VIEW
     )
     return stages.steadied(_out_of_the_ground(labels), _DEPTH_S, 0.0, 0.0)

@@ -9,7 +9,8 @@ import numpy as np
 from dynacam.benchmark.bodies import Bodies
 from dynacam.benchmark.methods.interface import Settings
 from dynacam.benchmark.methods.running import ClipJob, Entrant, dataset_jobs
-from dynacam.pipeline.build.job import Workshop, available_cores
+from dynacam.pipeline.building.job import WorkerContext
+from dynacam.pipeline.cores import available_cores
 from dynacam.pipeline.dataset.store import Store
 from dynacam.pipeline.errors import InputError
 from dynacam.pipeline.geometry.cameras import focal_from_fov, intrinsics
@@ -26,7 +27,7 @@ def _run(jobs: Sequence[ClipJob], entrant: Entrant, overlay: bool, progress: Pro
         if job.pending():
             progress(job.id, done, len(jobs))
             file.with_name("overlay.mp4").unlink(missing_ok=True)
-            job.run(Workshop(Store(entrant.folder.root), available_cores()))
+            job.run(WorkerContext(Store(entrant.folder.root), available_cores()))
         if overlay and file.exists() and not file.with_name("overlay.mp4").exists():
             labels = Labels.load(file)
             write_video_overlay(

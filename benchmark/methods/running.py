@@ -17,12 +17,12 @@ from dynacam.benchmark.methods.interface import Settings, Task
 from dynacam.benchmark.methods.subjects import chosen
 from dynacam.benchmark.points import boxes_of
 from dynacam.benchmark.prediction_folder import PredictionFolder
-from dynacam.pipeline.build.job import Workshop
+from dynacam.pipeline.building.job import WorkerContext
 from dynacam.pipeline.dataset.store import DESCRIPTION, Record, Row
 from dynacam.pipeline.errors import InputError
 from dynacam.pipeline.files import content_key, sha256_of
+from dynacam.pipeline.footage_files import frame_files
 from dynacam.pipeline.labels import Labels
-from dynacam.pipeline.video.files import frame_files
 
 
 @cache
@@ -93,12 +93,12 @@ class ClipJob:
         ]
         return [(e, key) for e, key, file in keyed if not file.exists() or Labels.load(file).meta.get("key") != key]
 
-    def run(self, workshop: Workshop) -> Record:
-        task = Task(self.video, self.K_first, self.boxes_first, self.settings, workshop.threads)
+    def run(self, context: WorkerContext) -> Record:
+        task = Task(self.video, self.K_first, self.boxes_first, self.settings, context.threads)
         pending = self.pending()
         for done, (entrant, key) in enumerate(pending):
             method = method_named(entrant.method)
-            workshop.progress(method.name, done, len(pending))
+            context.progress(method.name, done, len(pending))
             task.truth, task.log = Labels.load(self.truth) if method.role and self.truth else None, entrant.log(self.id)
             entrant.folder.file(self.id).unlink(missing_ok=True)
             task.log.unlink(missing_ok=True)
@@ -112,7 +112,7 @@ class ClipJob:
                     log.write(f"{error}\n" if isinstance(error, InputError) else traceback.format_exc())
                 continue
             seconds = sum(charges.values())
-            about = {"key": key, "method": method.name, "seconds": seconds, "hardware": _hardware(workshop.threads)}
+            about = {"key": key, "method": method.name, "seconds": seconds, "hardware": _hardware(context.threads)}
             entrant.folder.save(self.id, labels.with_arrays(meta=labels.meta | about))
         return Record(self.id, "ran", [Row(self.id, self.id, None, "ok")])
 

@@ -9,17 +9,17 @@ from scipy.ndimage import correlate1d, gaussian_filter1d
 
 from dynacam.benchmark.methods.interface import Task
 from dynacam.pipeline.body.model import load_body
-from dynacam.pipeline.clips.labels import with_skeletons
 from dynacam.pipeline.fitting.paper import UNKNOWN_PERSON, label_clip
 from dynacam.pipeline.geometry import boxes, rotations
 from dynacam.pipeline.labels import Labels, groups
+from dynacam.pipeline.models.catalog import Model, ModelSet, choose
 from dynacam.pipeline.odometry.points import Sightings, follow_points
-from dynacam.pipeline.perception.catalog import Model, ModelSet, choose
 from dynacam.pipeline.perception.detect import detect, detection_frames
 from dynacam.pipeline.perception.observations import Observations
 from dynacam.pipeline.perception.perceive import load_detector, load_estimator, viewing_camera
 from dynacam.pipeline.perception.pose import CropFollower, observe
 from dynacam.pipeline.perception.track import Track, track
+from dynacam.pipeline.reprojection import with_skeletons
 
 _DEPTH_OUTLIER, _SLOPE_DAMPING = 0.1, 0.05
 _START_WEIGHT, _UNSOUND_WEIGHT = 0.01, 0.1

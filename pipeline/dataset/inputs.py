@@ -6,11 +6,11 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
-from dynacam.pipeline.dataset.settings import Source
 from dynacam.pipeline.dataset.store import DESCRIPTION
 from dynacam.pipeline.errors import InputError
 from dynacam.pipeline.files import content_key
-from dynacam.pipeline.video.files import VIDEO_SUFFIXES, frame_files, listing
+from dynacam.pipeline.footage_files import VIDEO_SUFFIXES, frame_files, listing
+from dynacam.pipeline.settings.fields import Source
 
 
 def _walk(folder: Path, visited: set[Path]) -> Iterator[Path]:

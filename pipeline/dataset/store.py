@@ -12,7 +12,7 @@ from filelock import FileLock, Timeout
 
 from dynacam.pipeline.errors import InputError
 from dynacam.pipeline.files import FORMAT_VERSION, content_key, is_scratch, sha256_of, write_json, write_text
-from dynacam.pipeline.video.files import frame_files
+from dynacam.pipeline.footage_files import frame_files
 
 DESCRIPTION, INDEX = "dataset.json", "index.parquet"
 _OURS = (DESCRIPTION, INDEX, "sources", "clips")

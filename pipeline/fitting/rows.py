@@ -7,12 +7,12 @@ from typing import Self
 import numpy as np
 
 from dynacam.pipeline.body.model import Body
-from dynacam.pipeline.clips.labels import projected, with_skeletons
 from dynacam.pipeline.fitting.pose_space import Rig
 from dynacam.pipeline.fitting.quality import LONG_GAP, NO_POSE
 from dynacam.pipeline.geometry import rotations
 from dynacam.pipeline.labels import Labels
 from dynacam.pipeline.perception.observations import Observations
+from dynacam.pipeline.reprojection import projected, with_skeletons
 
 
 @dataclass(frozen=True)

@@ -1,31 +1,30 @@
 """Label one shot: from tracked keypoints to bodies that share a world."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
 from dynacam.pipeline.body.model import Body
-from dynacam.pipeline.dataset.settings import Hints
+from dynacam.pipeline.cameras.lens import zoomed
+from dynacam.pipeline.cameras.shot_cameras import ShotCameras, fixed_cameras
 from dynacam.pipeline.fitting import ground
 from dynacam.pipeline.fitting.bias import rig_for
 from dynacam.pipeline.fitting.calibrate import Calibration, calibrate, sample_rows
 from dynacam.pipeline.fitting.evidence import Evidence, gather, overlaps, trusted
 from dynacam.pipeline.fitting.identity import FIXED_VIEW, Absence, mend_identities
-from dynacam.pipeline.fitting.lens import given_camera, zoomed
 from dynacam.pipeline.fitting.lift import Lifted, lift
 from dynacam.pipeline.fitting.pose_space import Rig
 from dynacam.pipeline.fitting.quality import judge_rows
 from dynacam.pipeline.fitting.refine import PRIOR_VELOCITY, TrackFit, step_all
 from dynacam.pipeline.fitting.rows import Bodies, as_labels
 from dynacam.pipeline.geometry import boxes, rotations
-from dynacam.pipeline.geometry.cameras import Camera, Pinhole
+from dynacam.pipeline.geometry.cameras import Pinhole
 from dynacam.pipeline.labels import Labels, groups
 from dynacam.pipeline.perception.observations import Observations
 from dynacam.pipeline.progress import Progress, silent
+from dynacam.pipeline.settings.fields import Hints
 from dynacam.pipeline.skeleton import ANKLES, SOLES, among_points
-from dynacam.pipeline.video.steadiness import camera_rotations
 from dynacam.pipeline.video.survey import Shot, Survey
 
 FOCAL_DETERMINED = 0.27
@@ -39,29 +38,13 @@ SCHEDULE = (
 
 
 @dataclass(frozen=True)
-class Viewpoint:
-    """The shot's camera, as far as it is known."""
-
-    camera: Camera
-    time_s: np.ndarray
-    turns: Callable[[Camera], np.ndarray]
-    """Each frame's R_camera_world, which may depend on a focal length that is yet to be found."""
-    centre_m: np.ndarray
-    """(T, 3)"""
-
-    @property
-    def R_camera_world(self) -> np.ndarray:
-        return self.turns(self.camera)
-
-
-@dataclass(frozen=True)
 class _Track:
     rows: np.ndarray
     evidence: Evidence
     lifted: Lifted
 
 
-def _lift_all(seen: Observations, view: Viewpoint, rig: Rig) -> list[_Track]:
+def _lift_all(seen: Observations, view: ShotCameras, rig: Rig) -> list[_Track]:
     """Each track from its first seen row to its last."""
     evidence, tracks = gather(seen, view.time_s, view.camera, view.R_camera_world, view.centre_m), []
     for rows in groups(seen.track).values():
@@ -72,7 +55,7 @@ def _lift_all(seen: Observations, view: Viewpoint, rig: Rig) -> list[_Track]:
     return tracks
 
 
-def _calibrate(seen: Observations, tracks: list[_Track], view: Viewpoint, find_focal: bool) -> Calibration:
+def _calibrate(seen: Observations, tracks: list[_Track], view: ShotCameras, find_focal: bool) -> Calibration:
     rows = np.concatenate([track.rows for track in tracks])
     evidence = Evidence.joined([track.evidence for track in tracks])
     sample = sample_rows(seen.track[rows], evidence)
@@ -89,7 +72,7 @@ def _calibrate(seen: Observations, tracks: list[_Track], view: Viewpoint, find_f
     return calibrate(evidence_at, lifted, chosen.track, view.camera.period_px is not None, find_focal)
 
 
-def _rough_roots(seen: Observations, tracks: list[_Track], view: Viewpoint) -> np.ndarray:
+def _rough_roots(seen: Observations, tracks: list[_Track], view: ShotCameras) -> np.ndarray:
     """Along the middle of each box, at the distance of its body, or else of a standing adult."""
     rays = view.camera.at(seen.frame).rays(boxes.outline(seen.box_xyxy, 2)[:, [1, 5]]) @ view.R_camera_world[seen.frame]
     distance_m = ground.MEAN_STATURE_M / np.linalg.norm(rays[:, 0] - rays[:, 1], axis=1)
@@ -148,8 +131,7 @@ def _scales(
 @threadpool_limits.wrap(limits=1, user_api="blas")
 def label_under(
     seen: Observations,
-    view: Viewpoint,
-    focal_from: str,
+    view: ShotCameras,
     hints: Hints,
     body: Body,
     pose_family: str,
@@ -158,7 +140,7 @@ def label_under(
     absence: Absence = FIXED_VIEW,
 ) -> Labels:
     """A focal length whose origin is "prior" is found from the people, if they show it."""
-    camera = view.camera
+    camera, focal_from = view.camera, view.focal_from
     rig, seen = rig_for(body, pose_family), trusted(seen, camera.period_px)
 
     if tracks := _lift_all(seen, view, rig):
@@ -206,12 +188,5 @@ def label_source(
     pose_family: str,
     progress: Progress = silent,
 ) -> Labels:
-    """For a camera that stands still, but for the small drift that the survey found."""
-    camera, focal_from = given_camera(survey.size, survey.panoramic, hints)
-    frames = np.arange(shot.start, shot.stop)
-
-    def turns(camera: Camera) -> np.ndarray:
-        return camera_rotations(survey.drift[frames], camera, survey.thumbnail_size)
-
-    view = Viewpoint(camera, survey.time_s[frames], turns, np.zeros((len(frames), 3)))
-    return label_under(seen, view, focal_from, hints, body, pose_family, progress).with_arrays(source_frame=frames)
+    labels = label_under(seen, fixed_cameras(survey, shot, hints), hints, body, pose_family, progress)
+    return labels.with_arrays(source_frame=np.arange(shot.start, shot.stop))

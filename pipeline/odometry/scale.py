@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from dynacam.pipeline.clips.labels import moved_rows
 from dynacam.pipeline.geometry import rotations
 from dynacam.pipeline.geometry.cameras import Pinhole
 from dynacam.pipeline.labels import Labels, groups
 from dynacam.pipeline.odometry.bundle import Odometry
+from dynacam.pipeline.reprojection import moved_rows
 from dynacam.pipeline.skeleton import SOLES
 
 _NEIGHBOURS = 24

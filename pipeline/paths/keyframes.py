@@ -3,10 +3,10 @@
 import numpy as np
 from scipy.interpolate import PchipInterpolator
 
-from dynacam.pipeline.dataset.settings import DesignedPath
 from dynacam.pipeline.errors import InputError
 from dynacam.pipeline.geometry.cameras import Camera, Pinhole, Size, focal_from_fov
 from dynacam.pipeline.paths.path import CameraPath, turning_path, window_path
+from dynacam.pipeline.settings.fields import DesignedPath
 
 _CLOCK_SLACK_S = 1e-4
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.ndimage import gaussian_filter1d
 
-from dynacam.pipeline.dataset.settings import Move
+from dynacam.pipeline.settings.fields import Move
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,6 @@ from itertools import count
 import numpy as np
 from scipy.ndimage import maximum_filter1d
 
-from dynacam.pipeline.dataset.settings import FLAT_MOVES, PANORAMA_MOVES, WINDOW_MOVES, Move
 from dynacam.pipeline.errors import InputError
 from dynacam.pipeline.geometry import boxes, rotations
 from dynacam.pipeline.geometry.cameras import Camera, Equirect, Pinhole, Size, nearest_turn
@@ -15,6 +14,7 @@ from dynacam.pipeline.labels import Labels
 from dynacam.pipeline.paths.moves import Intent, ease, intend, smooth
 from dynacam.pipeline.paths.path import CameraPath, turning_path, window_path
 from dynacam.pipeline.paths.subjects import Schedule, Subject, subjects_of
+from dynacam.pipeline.settings.fields import FLAT_MOVES, PANORAMA_MOVES, WINDOW_MOVES, Move
 
 _FOV_DEG = (30.0, 100.0)
 """A planned view of a panorama, along its longer side."""

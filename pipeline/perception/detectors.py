@@ -8,8 +8,8 @@ from scipy.special import softmax
 
 from dynacam.pipeline.errors import InputError
 from dynacam.pipeline.geometry.boxes import extent
+from dynacam.pipeline.models.catalog import Model
 from dynacam.pipeline.perception import runtime
-from dynacam.pipeline.perception.catalog import Model
 
 MIN_SCORE, CONFIDENT = 0.1, 0.5
 """Scores are put on one scale: above CONFIDENT a box may start a track, below it only continue one."""

@@ -10,8 +10,8 @@ import openvino as ov
 from scipy.special import expit
 
 from dynacam.pipeline.geometry.cameras import Size
+from dynacam.pipeline.models.catalog import Model
 from dynacam.pipeline.perception import runtime
-from dynacam.pipeline.perception.catalog import Model
 from dynacam.pipeline.skeleton import BODY25, COCO17
 
 # fmt: off

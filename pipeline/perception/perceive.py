@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from dynacam.pipeline.geometry.cameras import Camera, Equirect, Pinhole, Size, intrinsics
+from dynacam.pipeline.models.catalog import Model
 from dynacam.pipeline.perception import proof
-from dynacam.pipeline.perception.catalog import Model
 from dynacam.pipeline.perception.checkpoint import Checkpoint
 from dynacam.pipeline.perception.detect import detect, detection_frames
 from dynacam.pipeline.perception.detectors import Detector, Detr, Yolo

@@ -15,7 +15,7 @@ from filelock import FileLock
 
 from dynacam.pipeline.errors import InputError
 from dynacam.pipeline.files import atomic
-from dynacam.pipeline.perception.downloads import cache_dir
+from dynacam.pipeline.models.downloads import cache_dir
 from dynacam.pipeline.precision import full_float32
 
 if TYPE_CHECKING:

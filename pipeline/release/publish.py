@@ -8,6 +8,7 @@ from typing import Any
 
 from jinja2 import Environment, FileSystemLoader
 
+from dynacam.pipeline.building.forecast import damage
 from dynacam.pipeline.dataset.index import CHECKSUMS, checksum_text, read_checksums
 from dynacam.pipeline.dataset.reader import open_dataset
 from dynacam.pipeline.dataset.store import Record, Store
@@ -23,8 +24,7 @@ from dynacam.pipeline.files import (
     write_text,
 )
 from dynacam.pipeline.labels import Labels
-from dynacam.pipeline.perception.catalog import known_names
-from dynacam.pipeline.report.forecast import damage
+from dynacam.pipeline.models.catalog import known_names
 from dynacam.pipeline.report.summary import summarise
 
 RELEASE, CARD, UNSTATED = "release.json", "README.md", "not stated"

@@ -8,8 +8,8 @@ from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
-from dynacam.pipeline.build.job import Workshop
-from dynacam.pipeline.build.outputs import Outputs
+from dynacam.pipeline.building.job import WorkerContext
+from dynacam.pipeline.building.outputs import Outputs
 from dynacam.pipeline.clips.labels import path_of
 from dynacam.pipeline.dataset.index import read_checksums
 from dynacam.pipeline.dataset.inputs import find_footage
@@ -18,8 +18,8 @@ from dynacam.pipeline.errors import InputError
 from dynacam.pipeline.files import FORMAT_VERSION, atomic, checked_name, content_key, sha256_of
 from dynacam.pipeline.labels import Labels
 from dynacam.pipeline.release.publish import RELEASE
+from dynacam.pipeline.settings.layout import Layout
 from dynacam.pipeline.video.decode import Reader, Video
-from dynacam.pipeline.video.layout import Layout
 
 
 class _Video(BaseModel):
@@ -48,12 +48,12 @@ class RegenerateJob:
     def key(self) -> str:
         return content_key(self.video.model_dump(), self.checksums)
 
-    def run(self, workshop: Workshop) -> Record:
+    def run(self, context: WorkerContext) -> Record:
         if self.problem:
             raise InputError(self.problem)
-        store, facts, outputs = workshop.store, self.video.facts, Outputs(self.id, "", workshop)
+        store, facts, outputs = context.store, self.video.facts, Outputs(self.id, "", context)
         video = Video(Path(self.origin), facts.get("fps"), Layout.of(facts.get("layout")))
-        reader, theirs = Reader(video, workshop.threads), Store(self.release)
+        reader, theirs = Reader(video, context.threads), Store(self.release)
         for source in dict.fromkeys(row.source for row in self.video.rows):
             labels, clips = (
                 Labels.load(theirs.source_labels(source)),

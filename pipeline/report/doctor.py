@@ -7,8 +7,8 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from dynacam.pipeline.errors import InputError
-from dynacam.pipeline.perception.catalog import BLAZEPOSE_FILE, Model, ModelSet, candidates
-from dynacam.pipeline.perception.downloads import HubRefusal, cache_dir, is_cached
+from dynacam.pipeline.models.catalog import BLAZEPOSE_FILE, Model, ModelSet, candidates
+from dynacam.pipeline.models.downloads import HubRefusal, cache_dir, is_cached
 
 Line = tuple[bool, str]
 """Whether all is well, and what was found."""
@@ -43,7 +43,7 @@ def examine(models: ModelSet, smpl: Path | None) -> Iterator[Line]:
     yield _model("pose", candidates("pose", models))
 
     from dynacam.pipeline.body.model import load_body
-    from dynacam.pipeline.build.job import available_cores
+    from dynacam.pipeline.cores import available_cores
     from dynacam.pipeline.perception.runtime import has_cuda
 
     try:

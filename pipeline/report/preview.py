@@ -6,16 +6,16 @@ from pathlib import Path
 import cv2
 import numpy as np
 
+from dynacam.pipeline.cameras.lens import given_camera
 from dynacam.pipeline.dataset.inputs import name_sources
-from dynacam.pipeline.dataset.settings import Manifest
 from dynacam.pipeline.errors import InputError
-from dynacam.pipeline.fitting.lens import given_camera
 from dynacam.pipeline.geometry import boxes
 from dynacam.pipeline.geometry.cameras import Camera
 from dynacam.pipeline.geometry.warp import Warp
 from dynacam.pipeline.paths.keyframes import designed_path, frames_of
 from dynacam.pipeline.paths.path import CameraPath
 from dynacam.pipeline.paths.planner import default_size
+from dynacam.pipeline.settings.fields import Manifest
 from dynacam.pipeline.video.decode import Reader, Video
 from dynacam.pipeline.video.encode import encoder
 from dynacam.pipeline.video.survey import survey

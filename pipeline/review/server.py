@@ -14,9 +14,9 @@ from starlette.requests import Request
 from starlette.responses import FileResponse, JSONResponse, Response
 from starlette.routing import Mount, Route
 
+from dynacam.pipeline.decisions.apply import UnappliedDecision
 from dynacam.pipeline.errors import InputError
 from dynacam.pipeline.files import ASSETS
-from dynacam.pipeline.review.apply import Misfit
 from dynacam.pipeline.review.session import Session
 
 HOST = "127.0.0.1"
@@ -42,7 +42,7 @@ def application(session: Session, secret: str) -> Starlette:
         async def respond(request: Request) -> Response:
             try:
                 response = await handle(request)
-            except (Misfit, InputError, ValidationError, OSError) as error:
+            except (UnappliedDecision, InputError, ValidationError, OSError) as error:
                 response = JSONResponse({"message": str(error)}, 400)
             except KeyError:
                 response = JSONResponse({"message": "there is no such clip"}, 404)

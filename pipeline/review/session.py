@@ -9,11 +9,11 @@ import numpy as np
 from dynacam.pipeline.body.model import OPEN_BODY, Body, load_body
 from dynacam.pipeline.clips.labels import clip_labels, path_of
 from dynacam.pipeline.dataset.reader import open_dataset
+from dynacam.pipeline.decisions import apply
+from dynacam.pipeline.decisions.apply import Reviewed, UnappliedDecision
+from dynacam.pipeline.decisions.decision import HASH_LENGTH, Decision, append, read_decisions, take_back
 from dynacam.pipeline.errors import InputError
 from dynacam.pipeline.labels import Labels
-from dynacam.pipeline.review import apply
-from dynacam.pipeline.review.apply import Misfit, Reviewed
-from dynacam.pipeline.review.decisions import HASH_LENGTH, Decision, append, read_decisions, take_back
 from dynacam.pipeline.skeleton import BONES
 from dynacam.pipeline.viz.gltf import as_glb
 from dynacam.pipeline.viz.palette import colour_of
@@ -112,17 +112,17 @@ class Session:
         source, frames = reviewed.labels, labels["source_frame"].tolist()
         span, do = (frames[0], frames[-1]), action.partition("-")[0]
         if not 0 <= frame < len(frames):
-            raise Misfit("the clip has no such frame")
+            raise UnappliedDecision("the clip has no such frame")
         if do == "reject":
             people = np.unique(labels.person_id[labels.usable | (labels["rejection"] == apply.REJECTED)]).tolist()
         elif do == "trim":
             cut = frames[:frame] if action == "trim-before" else frames[frame + 1 :]
             if not cut:
-                raise Misfit("there is nothing to trim on that side")
+                raise UnappliedDecision("there is nothing to trim on that side")
             span = cut[0], cut[-1]
         elif do != "accept":
             if len(set(people)) != 1 + (do == "merge") or not np.isin(people, source.person_id).all():
-                raise Misfit("choose two people first" if do == "merge" else "choose one person first")
+                raise UnappliedDecision("choose two people first" if do == "merge" else "choose one person first")
             own = source["source_frame"][source.frame[np.isin(source.person_id, people)]]
             span = (
                 frames[frame] if do == "split" else int(own.min()),
@@ -143,7 +143,7 @@ class Session:
 
     def undo(self) -> str:
         if not self._undo:
-            raise Misfit("nothing has been decided since the page was started")
+            raise UnappliedDecision("nothing has been decided since the page was started")
         if not take_back(file := self._undo[-1], self._decisions[file][-1]):
-            raise Misfit(f"{file.name} has been edited since; undo it there")
+            raise UnappliedDecision(f"{file.name} has been edited since; undo it there")
         return f"undone: {self._decisions[self._undo.pop()].pop()}"

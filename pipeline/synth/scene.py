@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from dynacam.pipeline.body.model import Body
-from dynacam.pipeline.clips.labels import projected, with_skeletons
 from dynacam.pipeline.geometry import rotations
 from dynacam.pipeline.geometry.cameras import Camera, Pinhole
 from dynacam.pipeline.labels import Labels
 from dynacam.pipeline.motion.sequence import UP, Motion
+from dynacam.pipeline.reprojection import projected, with_skeletons
 from dynacam.pipeline.synth.outfit import Outfit
 
 SEEN_SHARE = 0.3

@@ -10,10 +10,10 @@ from dynacam.pipeline.dataset.store import Row
 from dynacam.pipeline.errors import InputError
 from dynacam.pipeline.files import sha256_of
 from dynacam.pipeline.labels import Labels
+from dynacam.pipeline.settings.layout import Layout
 from dynacam.pipeline.validation.labels import Finding, check_labels
 from dynacam.pipeline.validation.leaks import Print, leaks
 from dynacam.pipeline.video.decode import Video, decode
-from dynacam.pipeline.video.layout import Layout
 
 
 @dataclass(frozen=True)

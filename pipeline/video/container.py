@@ -8,7 +8,7 @@ import av
 from av.container import InputContainer
 
 from dynacam.pipeline.errors import InputError
-from dynacam.pipeline.video.files import frame_files
+from dynacam.pipeline.footage_files import frame_files
 from dynacam.pipeline.video.stills import MAX_PIXELS, TOO_LARGE, read_still
 
 FOLDER_FPS = 30.0

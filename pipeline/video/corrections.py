@@ -19,8 +19,8 @@ from av.video.reformatter import VideoReformatter
 
 from dynacam.pipeline.geometry.cameras import Equirect, Size
 from dynacam.pipeline.geometry.cubemap import ARRANGEMENTS, Cubemap
+from dynacam.pipeline.settings.layout import Layout
 from dynacam.pipeline.video.frames import Planes, to_picture, to_planes
-from dynacam.pipeline.video.layout import Layout
 
 EQUIRECTANGULAR, CUBEMAP, RECTILINEAR = 0, 1, 4
 """Of FFmpeg's AVSphericalProjection."""

@@ -9,10 +9,10 @@ from av.video.reformatter import VideoReformatter
 
 from dynacam.pipeline.errors import InputError
 from dynacam.pipeline.geometry.cameras import Size
+from dynacam.pipeline.settings.layout import Layout
 from dynacam.pipeline.video.container import Facts, stored_pictures
 from dynacam.pipeline.video.corrections import corrected, tagged_mapping
 from dynacam.pipeline.video.frames import Frame
-from dynacam.pipeline.video.layout import Layout
 
 
 @dataclass(frozen=True)

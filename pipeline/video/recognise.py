@@ -8,10 +8,10 @@ import cv2
 import numpy as np
 
 from dynacam.pipeline.errors import InputError
+from dynacam.pipeline.settings.layout import Given, Layout
 from dynacam.pipeline.video import projection
 from dynacam.pipeline.video.corrections import CUBEMAP, EQUIRECTANGULAR
 from dynacam.pipeline.video.decode import Video, decode, probe
-from dynacam.pipeline.video.layout import Given, Layout
 
 _SAMPLES = (0.3, 0.6, 0.95)
 _STITCH = "stitch it with the camera maker's app, and export it as equirectangular (if it is not, set its projection)"

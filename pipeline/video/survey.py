@@ -13,9 +13,9 @@ from dynacam.pipeline.files import atomic
 from dynacam.pipeline.geometry import rotations
 from dynacam.pipeline.geometry.cameras import Size
 from dynacam.pipeline.progress import Progress, silent
+from dynacam.pipeline.settings.layout import Given, Layout
 from dynacam.pipeline.video.cuts import CutFinder
 from dynacam.pipeline.video.decode import Video, decode, probe
-from dynacam.pipeline.video.layout import Given, Layout
 from dynacam.pipeline.video.recognise import recognise
 from dynacam.pipeline.video.steadiness import BackgroundTracker, Step, mapped, sample_pixels
 

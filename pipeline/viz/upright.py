@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from dynacam.pipeline.clips.labels import moved
 from dynacam.pipeline.geometry import rotations
 from dynacam.pipeline.labels import Labels, groups
+from dynacam.pipeline.reprojection import moved
 
 R_Z_UP_Y_UP = np.array([[1.0, 0, 0], [0, 0, -1], [0, 1, 0]])
 

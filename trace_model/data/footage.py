@@ -11,9 +11,9 @@ from safetensors.numpy import save_file
 
 from dynacam.pipeline.files import atomic, content_key
 from dynacam.pipeline.geometry.cameras import Size
-from dynacam.pipeline.perception.downloads import cache_dir
+from dynacam.pipeline.models.downloads import cache_dir
+from dynacam.pipeline.settings.layout import Layout
 from dynacam.pipeline.video.decode import Reader, Video
-from dynacam.pipeline.video.layout import Layout
 
 _FRAMES_PER_FILE = 256
 _QUALITY = 90

@@ -9,12 +9,12 @@ import numpy as np
 from dynacam.pipeline.body.model import Body
 from dynacam.pipeline.clips.labels import clip_labels
 from dynacam.pipeline.dataset.reader import Dataset
-from dynacam.pipeline.dataset.settings import FLAT_MOVES, PANORAMA_MOVES
 from dynacam.pipeline.geometry.cameras import Pinhole, Size
 from dynacam.pipeline.geometry.warp import Warp
 from dynacam.pipeline.labels import Labels
 from dynacam.pipeline.paths.planner import default_size, plan_paths
-from dynacam.pipeline.video.layout import Layout
+from dynacam.pipeline.settings.fields import FLAT_MOVES, PANORAMA_MOVES
+from dynacam.pipeline.settings.layout import Layout
 from dynacam.trace_model.canvas import Canvas
 from dynacam.trace_model.data.footage import Footage
 

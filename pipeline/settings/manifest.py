@@ -10,11 +10,11 @@ from pydantic import BaseModel, ValidationError
 from ruamel.yaml import YAML, YAMLError
 from ruamel.yaml.comments import CommentedBase
 
-from dynacam.pipeline.dataset import settings
 from dynacam.pipeline.dataset.inputs import find_footage
-from dynacam.pipeline.dataset.settings import Manifest
 from dynacam.pipeline.errors import InputError
 from dynacam.pipeline.files import atomic
+from dynacam.pipeline.settings import fields
+from dynacam.pipeline.settings.fields import Manifest
 
 MAX_BYTES = 4 * 2**20
 MAX_VALUES = 1_000_000
@@ -51,7 +51,7 @@ def explain(error: ValidationError) -> tuple[tuple[int | str, ...], str]:
     problem = min(error.errors(include_input=False), key=lambda problem: problem["type"] != "extra_forbidden")
     message = problem["msg"].removeprefix("Value error, ")
     if problem["type"] == "extra_forbidden":
-        models = (Manifest, settings.Source, settings.Keyframe, settings.DesignedPath, settings.Intrinsics)
+        models = (Manifest, fields.Source, fields.Keyframe, fields.DesignedPath, fields.Intrinsics)
         names = [name for model in models for name in model.model_fields]
         close = difflib.get_close_matches(str(problem["loc"][-1]).lower(), names, 1)
         message = "no such field here" + (

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from dynacam.pipeline.build.job import Workshop
-from dynacam.pipeline.build.plan import VERSIONS
+from dynacam.pipeline.building.job import WorkerContext
+from dynacam.pipeline.building.plan import VERSIONS
 from dynacam.pipeline.clips.render import render
 from dynacam.pipeline.dataset.store import Record, Row
 from dynacam.pipeline.files import content_key
@@ -21,17 +21,17 @@ def source_id(video: str, shot: int, shots: int) -> str:
     return video if shots == 1 else f"{video}-s{shot}"
 
 
-def reported(frames: Iterator[Frame], stage: str, total: int, workshop: Workshop) -> Iterator[Frame]:
+def reported(frames: Iterator[Frame], stage: str, total: int, context: WorkerContext) -> Iterator[Frame]:
     for done, frame in enumerate(frames):
-        workshop.progress(stage, done, total)
+        context.progress(stage, done, total)
         yield frame
 
 
 class Outputs:
     """Makes each file only if it is missing or stale."""
 
-    def __init__(self, video: str, split: str, workshop: Workshop) -> None:
-        self._video, self._split, self._workshop, self._store = video, split, workshop, workshop.store
+    def __init__(self, video: str, split: str, context: WorkerContext) -> None:
+        self._video, self._split, self._context, self._store = video, split, context, context.store
         self._keys: dict[str, str] = {}
         self._rows: list[Row] = []
 
@@ -69,9 +69,9 @@ class Outputs:
                 stale[self._store.clip_video(clip)] = path
 
         def frames(start: int, stop: int) -> Iterator[Frame]:
-            return reported(reader.frames(first + start, first + stop), "render", stop - start, self._workshop)
+            return reported(reader.frames(first + start, first + stop), "render", stop - start, self._context)
 
-        with self._workshop.timing("render"):
+        with self._context.timing("render"):
             render(frames, camera, source.time_s, stale, lambda file: self._store.stamp(file, keys[file.parent.name]))
         return keys
 
@@ -96,5 +96,5 @@ class Outputs:
         self._rows.append(Row(source, self._video, self._split, status, reason))
 
     def record(self, key: str, origin: str, facts: dict[str, object]) -> Record:
-        seconds = {stage: round(spent, 3) for stage, spent in self._workshop.seconds.items()}
+        seconds = {stage: round(spent, 3) for stage, spent in self._context.seconds.items()}
         return Record(self._video, key, self._rows, self._keys, origin, {**facts, "split": self._split}, seconds)

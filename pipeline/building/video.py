@@ -11,11 +11,12 @@ from typing import TypeVar
 import numpy as np
 
 from dynacam.pipeline.body.model import load_body
-from dynacam.pipeline.build.job import Workshop
-from dynacam.pipeline.build.outputs import Outputs, reported, source_id
-from dynacam.pipeline.build.plan import VERSIONS, VideoJob, described
+from dynacam.pipeline.building.job import WorkerContext
+from dynacam.pipeline.building.outputs import Outputs, reported, source_id
+from dynacam.pipeline.building.plan import VERSIONS, VideoJob, described
 from dynacam.pipeline.clips.labels import clip_labels
 from dynacam.pipeline.dataset.store import Record
+from dynacam.pipeline.decisions.apply import Reviewed, review, with_rejections
 from dynacam.pipeline.errors import InputError, Rejected
 from dynacam.pipeline.files import content_key
 from dynacam.pipeline.labels import Labels
@@ -23,7 +24,6 @@ from dynacam.pipeline.paths.keyframes import designed_path, frames_of
 from dynacam.pipeline.paths.path import CameraPath
 from dynacam.pipeline.paths.planner import default_size, plan_paths
 from dynacam.pipeline.perception.observations import Observations
-from dynacam.pipeline.review.apply import Reviewed, review, with_rejections
 from dynacam.pipeline.video.decode import Reader, Video
 from dynacam.pipeline.video.frames import Frame
 from dynacam.pipeline.video.survey import Shot, Survey, survey
@@ -34,10 +34,10 @@ Cached = TypeVar("Cached", Survey, Observations)
 class VideoBuild:
     """Models and fitting code are imported only by the stages that turn out to be stale."""
 
-    def __init__(self, job: VideoJob, workshop: Workshop) -> None:
-        self._job, self._source, self._workshop, self._store = job, job.source, workshop, workshop.store
+    def __init__(self, job: VideoJob, context: WorkerContext) -> None:
+        self._job, self._source, self._context, self._store = job, job.source, context, context.store
         self._body = load_body(job.settings.smpl)
-        self._outputs = Outputs(job.id, job.source.split or job.settings.splits.of(job.hashes["path"]), workshop)
+        self._outputs = Outputs(job.id, job.source.split or job.settings.splits.of(job.hashes["path"]), context)
         self._footage_key = content_key(VERSIONS["survey"], job.hashes["path"], job.source.fps, vars(job.source.given))
         self._misfits: list[str] = []
         self._applied: set[str] = set()
@@ -71,12 +71,12 @@ class VideoBuild:
     def _reader(self, stage: str) -> Reader:
         """Each stage reads on from where it stopped, so that many shots still cost one pass."""
         video = Video(self._source.path, self._source.fps, self._survey.layout)
-        return self._readers.setdefault(stage, Reader(video, self._workshop.threads, len(self._survey.time_s)))
+        return self._readers.setdefault(stage, Reader(video, self._context.threads, len(self._survey.time_s)))
 
     def _cached(self, kind: type[Cached], stage: str, key: str, make: Callable[[], Cached]) -> Cached:
         path = self._store.cache / stage / f"{key}.npz"
         if not self._store.is_fresh(path, key):
-            with self._workshop.timing(stage):
+            with self._context.timing(stage):
                 make().save(path)
             self._store.stamp(path, key)
         return kind.load(path)
@@ -87,8 +87,8 @@ class VideoBuild:
             survey,
             Video(self._source.path, self._source.fps),
             self._source.given,
-            self._workshop.threads,
-            self._workshop.progress,
+            self._context.threads,
+            self._context.progress,
         )
         return self._cached(Survey, "survey", self._footage_key, make)
 
@@ -129,7 +129,7 @@ class VideoBuild:
                     content_key(VERSIONS["perceive"], videos[clip], models),
                     make,
                 )
-            with self._workshop.timing("clip labels"):
+            with self._context.timing("clip labels"):
                 self._outputs.add_clip(name, clip, key, make, verdicts[clip])
         if not paths:
             self._outputs.add_source(name, "ok", "no clips were asked for")
@@ -163,13 +163,13 @@ class VideoBuild:
             raise Rejected("no people were found; if there are some, they are too small or hidden for this --detector")
         from dynacam.pipeline.fitting.source import label_source
 
-        source, progress = self._source, self._workshop.progress
+        source, progress = self._source, self._context.progress
         models = self._job.labeller.record()
         # A file of the user's stands in for the models that would have made it.
         for field, roles in (("detections", ["detector"]), ("keypoints", ["detector", "pose"])):
             if field in self._job.hashes:
                 models |= {role: {"name": field, "family": "file", "sha256": self._job.hashes[field]} for role in roles}
-        with self._workshop.timing("fit"):
+        with self._context.timing("fit"):
             labels = label_source(
                 seen,
                 self._survey,
@@ -193,7 +193,7 @@ class VideoBuild:
 
         def frames(stage: str) -> Iterator[Frame]:
             return reported(
-                self._reader(stage).frames(shot.start, shot.stop), stage, shot.stop - shot.start, self._workshop
+                self._reader(stage).frames(shot.start, shot.stop), stage, shot.stop - shot.start, self._context
             )
 
         labeller, found = self._job.labeller, self._survey
@@ -205,7 +205,7 @@ class VideoBuild:
             camera,
             labeller.detector,
             labeller.pose,
-            self._workshop.threads,
+            self._context.threads,
             given and given.during(shot.start, shot.stop),
             scratch,
         )
@@ -215,16 +215,16 @@ class VideoBuild:
         from dynacam.pipeline.fitting.paper import label_clip
         from dynacam.pipeline.perception.perceive import perceive, viewing_camera
 
-        frame_of_reference, labeller, workshop = by_geometry(), self._job.labeller, self._workshop
+        frame_of_reference, labeller, context = by_geometry(), self._job.labeller, self._context
         time_s = frame_of_reference.time_s
 
         def frames(stage: str) -> Iterator[Frame]:
-            return reported(Reader(Video(video), workshop.threads).frames(0, len(time_s)), stage, len(time_s), workshop)
+            return reported(Reader(Video(video), context.threads).frames(0, len(time_s)), stage, len(time_s), context)
 
         camera = viewing_camera(frame_of_reference.camera.size, panoramic=False)
-        make = partial(perceive, frames, time_s, camera, labeller.detector, labeller.pose, workshop.threads)
+        make = partial(perceive, frames, time_s, camera, labeller.detector, labeller.pose, context.threads)
         seen = self._cached(Observations, "perceive-clip", seen_key, make)
-        with workshop.timing("fit-clip"):
+        with context.timing("fit-clip"):
             labels = label_clip(
                 seen,
                 frame_of_reference,
@@ -232,7 +232,7 @@ class VideoBuild:
                 self._source.stature_m,
                 self._body,
                 labeller.pose.family,
-                workshop.progress,
+                context.progress,
             )
         return with_rejections(labels, frame_of_reference)
 
@@ -242,7 +242,7 @@ class VideoBuild:
         count = source.clips if source.clips is not None else 0 if source.paths else settings.clips
         seed = [settings.seed, int(self._job.hashes["path"][:8], 16), shot.start]
         planned = islice(plan_paths(labels, source.frames or settings.frames, seed, size, source.moves), count)
-        with self._workshop.timing("paths"):
+        with self._context.timing("paths"):
             return {f"{name}-c{k:03d}": path for k, path in enumerate(planned)} | {
                 f"{name}-d{k:03d}": designed_path(design, camera, labels.time_s, size)
                 for k, design in enumerate(source.paths)

@@ -8,13 +8,13 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from dynacam.pipeline.build.job import Workshop
+from dynacam.pipeline.building.job import WorkerContext
 from dynacam.pipeline.dataset.inputs import name_sources
-from dynacam.pipeline.dataset.settings import Manifest, Settings, Source
 from dynacam.pipeline.dataset.store import Record, Store
+from dynacam.pipeline.decisions.decision import Decision, read_decisions
 from dynacam.pipeline.files import OPEN_BODY_FILE, content_key, sha256_of
-from dynacam.pipeline.perception.catalog import Model, choose
-from dynacam.pipeline.review.decisions import Decision, read_decisions
+from dynacam.pipeline.models.catalog import Model, choose
+from dynacam.pipeline.settings.fields import Manifest, Settings, Source
 
 VERSIONS = {"survey": 2, "perceive": 2, "fit": 1, "paths": 1, "render": 1, "film": 1}
 """Raise a stage's number when the same input would give another result."""
@@ -63,10 +63,10 @@ class VideoJob:
         review = [str(self.decisions_file), [decision.model_dump() for decision in self.decisions]]
         return content_key(VERSIONS, self.id, self.resolved, described(self.settings), self.labeller.record(), review)
 
-    def run(self, workshop: Workshop) -> Record:
-        from dynacam.pipeline.build.video import VideoBuild
+    def run(self, context: WorkerContext) -> Record:
+        from dynacam.pipeline.building.video import VideoBuild
 
-        return VideoBuild(self, workshop).run()
+        return VideoBuild(self, context).run()
 
 
 def described(settings: Settings) -> dict[str, Any]:

@@ -13,8 +13,8 @@ _BAR = 24
 
 
 def _explain(store: Store, records: list[Record], name: str) -> None:
+    from dynacam.pipeline.building.forecast import damage
     from dynacam.pipeline.labels import Labels
-    from dynacam.pipeline.report.forecast import damage
     from dynacam.pipeline.report.summary import row_rejections
 
     found = [(r, row) for r in records for row in r.rows if name in (row.clip, row.source, row.video)]
@@ -32,8 +32,8 @@ def _explain(store: Store, records: list[Record], name: str) -> None:
 
 
 def status(args: Namespace) -> int:
+    from dynacam.pipeline.building.forecast import damage
     from dynacam.pipeline.dataset.reader import open_dataset
-    from dynacam.pipeline.report.forecast import damage
     from dynacam.pipeline.report.summary import summarise
 
     dataset = open_dataset(args.folder)
@@ -62,9 +62,9 @@ def doctor(args: Namespace) -> int:
 
 
 def preview(args: Namespace) -> int:
-    from dynacam.pipeline.dataset.manifest import read_manifest
     from dynacam.pipeline.files import claim_folder, write_text
     from dynacam.pipeline.report.preview import preview
+    from dynacam.pipeline.settings.manifest import read_manifest
 
     claim_folder(args.out, marker := "previews.txt")
     manifest = read_manifest(args.manifest)

@@ -6,15 +6,15 @@ from pathlib import Path
 
 import numpy as np
 
-from dynacam.pipeline.build.plan import VideoJob, described, plan_jobs
+from dynacam.pipeline.building.plan import VideoJob, described, plan_jobs
 from dynacam.pipeline.dataset.inputs import name_sources
-from dynacam.pipeline.dataset.settings import Manifest, Settings, Source
 from dynacam.pipeline.dataset.store import Record, Store
+from dynacam.pipeline.decisions.decision import read_decisions
 from dynacam.pipeline.errors import InputError
 from dynacam.pipeline.geometry.cameras import Equirect, Pinhole
 from dynacam.pipeline.paths.planner import default_size
 from dynacam.pipeline.perception.detect import DETECTION_INTERVAL_S
-from dynacam.pipeline.review.decisions import read_decisions
+from dynacam.pipeline.settings.fields import Manifest, Settings, Source
 from dynacam.pipeline.video.decode import Video, decode, probe
 
 # One thread of an AMD EPYC, with the portable models and about four people in view.

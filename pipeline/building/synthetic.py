@@ -7,14 +7,14 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from dynacam.pipeline.build.job import Workshop
-from dynacam.pipeline.build.plan import VERSIONS
-from dynacam.pipeline.dataset.manifest import write_manifest
-from dynacam.pipeline.dataset.settings import ClipCount, ClipFrames, ExistingPath, Split, Splits, Strict
+from dynacam.pipeline.building.job import WorkerContext
+from dynacam.pipeline.building.plan import VERSIONS
 from dynacam.pipeline.dataset.store import Record, Store
 from dynacam.pipeline.errors import InputError
 from dynacam.pipeline.files import content_key
-from dynacam.pipeline.video.files import frame_files
+from dynacam.pipeline.footage_files import frame_files
+from dynacam.pipeline.settings.fields import ClipCount, ClipFrames, ExistingPath, Split, Splits, Strict
+from dynacam.pipeline.settings.manifest import write_manifest
 
 FIXED_LAYOUTS = ("panorama", "street", "plaza", "solo")
 _HEADER = "# The synthetic videos as ordinary footage, with nothing given: dynacam build THIS_FILE --out OTHER_DIR\n"
@@ -74,8 +74,8 @@ class SynthJob:
     def key(self) -> str:
         return content_key(VERSIONS, self._film_key, self.settings.clips, self.settings.frames, self.settings.subjects)
 
-    def run(self, workshop: Workshop) -> Record:
-        from dynacam.pipeline.build.filming import build_take
+    def run(self, context: WorkerContext) -> Record:
+        from dynacam.pipeline.building.filming import build_take
         from dynacam.pipeline.synth.footage import Take
         from dynacam.pipeline.synth.staging import Material
 
@@ -90,7 +90,7 @@ class SynthJob:
             settings.subjects or Splits().of(self._film_key),
             settings.clips,
             settings.frames,
-            workshop,
+            context,
         )
         return outputs.record(self.key, "", {"layout": self.layout})
 

@@ -6,8 +6,8 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationInfo, field_validator, model_validator
 
-from dynacam.pipeline.perception.catalog import ModelSet, known_names
-from dynacam.pipeline.video.layout import Given, Layout
+from dynacam.pipeline.models.catalog import ModelSet, known_names
+from dynacam.pipeline.settings.layout import Given, Layout
 
 Split = Literal["train", "val", "test"]
 Recipe = Literal["world", "paper"]

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from dynacam.pipeline.dataset.settings import Hints
 from dynacam.pipeline.geometry.cameras import Camera, Equirect, Pinhole, Size, focal_from_fov, intrinsics
+from dynacam.pipeline.settings.fields import Hints
 
 PRIOR_FOV_DEG = 60.0
 """Along the longer side of the picture."""

@@ -6,10 +6,10 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, ValidationError, model_validator
 
-from dynacam.pipeline.dataset.manifest import explain
-from dynacam.pipeline.dataset.settings import Strict
 from dynacam.pipeline.errors import InputError
 from dynacam.pipeline.files import write_text
+from dynacam.pipeline.settings.fields import Strict
+from dynacam.pipeline.settings.manifest import explain
 
 Frame = Annotated[int, Field(ge=0)]
 """Of the source video."""

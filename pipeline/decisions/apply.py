@@ -5,10 +5,10 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from dynacam.pipeline.decisions.decision import Decision, Person
 from dynacam.pipeline.geometry import boxes
 from dynacam.pipeline.labels import Labels
 from dynacam.pipeline.paths.path import CameraPath
-from dynacam.pipeline.review.decisions import Decision, Person
 
 REJECTED, TRIMMED, DROPPED = "rejected_in_review", "trimmed_in_review", "dropped_in_review"
 REASONS = REJECTED, TRIMMED, DROPPED
@@ -16,7 +16,7 @@ _SIGHTINGS, _SAME, _LEAD = 7, 0.6, 0.15
 """A box is the same person's from this IoU, if no other comes within the lead."""
 
 
-class Misfit(Exception):
+class UnappliedDecision(Exception):
     """The message says why."""
 
 
@@ -70,14 +70,14 @@ def described(labels: Labels, person: int) -> Person:
                 found[frame] = (frame, box[0], box[1], box[2], box[3])
                 break
     if not found:
-        raise Misfit(f"person {person} cannot be told from the others in any frame")
+        raise UnappliedDecision(f"person {person} cannot be told from the others in any frame")
     return list(found.values())
 
 
 def _identity(labels: Labels, person: Person) -> int:
     found = {_clear_match(labels, frame, box) for frame, *box in person}
     if len(found) > 1 or (identity := found.pop()) is None:
-        raise Misfit("no one track is now where that person was")
+        raise UnappliedDecision("no one track is now where that person was")
     return identity
 
 
@@ -95,7 +95,7 @@ def _merged(labels: Labels, kept: int, other: int) -> Labels:
     twice = np.diff(labels.frame[rows]) == 0
     better, worse = rows[:-1][twice], rows[1:][twice]
     if (boxes.intersection(labels["box_xyxy"][better], labels["box_xyxy"][worse]) == 0).any():
-        raise Misfit("those two are seen at the same time in different places")
+        raise UnappliedDecision("those two are seen at the same time in different places")
     labels = labels.with_arrays(person_id=person).rows(~np.isin(np.arange(len(labels)), worse))
     return labels.rows(np.lexsort((labels.person_id, labels.frame)))
 
@@ -103,16 +103,16 @@ def _merged(labels: Labels, kept: int, other: int) -> Labels:
 def step(state: Reviewed, decision: Decision, footage_sha256: str) -> Reviewed:
     labels, (first, last) = state.labels, decision.frames
     if not decision.footage or not footage_sha256.startswith(decision.footage):
-        raise Misfit("it was made on other footage")
+        raise UnappliedDecision("it was made on other footage")
     if first > last or not np.isin(decision.frames, labels["source_frame"]).all():
-        raise Misfit("its frames are no longer in this shot")
+        raise UnappliedDecision("its frames are no longer in this shot")
     people, frame = [_identity(labels, person) for person in decision.people], labels["source_frame"][labels.frame]
     during, theirs = (frame >= first) & (frame <= last), np.isin(labels.person_id, people)
     if decision.do == "merge":
         return replace(state, labels=_merged(labels, *people))
     if decision.do == "split":
         if not (theirs & (frame < first)).any() or not (later := theirs & (frame >= first)).any():
-            raise Misfit("that person is not seen both before and after that frame")
+            raise UnappliedDecision("that person is not seen both before and after that frame")
         return replace(
             state, labels=labels.with_arrays(person_id=np.where(later, labels.person_id.max() + 1, labels.person_id))
         )
@@ -134,7 +134,7 @@ def review(labels: Labels, decisions: Sequence[Decision], footage_sha256: str) -
         if decision.do not in ("accept", "reject") or latest[decision.clip] is decision:
             try:
                 state = step(state, decision, footage_sha256)
-            except Misfit as misfit:
+            except UnappliedDecision as misfit:
                 state = replace(state, misfits=(*state.misfits, f"{decision}: {misfit}"))
     return state
 

@@ -1,7 +1,6 @@
 """A unit of work that a flow can hand to any worker."""
 
 import gc
-import os
 import time
 from collections import defaultdict
 from collections.abc import Iterator
@@ -14,12 +13,8 @@ from dynacam.pipeline.errors import InputError
 from dynacam.pipeline.progress import Progress, silent
 
 
-def available_cores() -> int:
-    return os.process_cpu_count() or 1
-
-
 @dataclass(frozen=True)
-class Workshop:
+class WorkerContext:
     """Where a job runs."""
 
     store: Store
@@ -45,20 +40,20 @@ class Job(Protocol):
     def key(self) -> str:
         """Of everything that the result depends on."""
 
-    def run(self, workshop: Workshop) -> Record: ...
+    def run(self, context: WorkerContext) -> Record: ...
 
 
-def run_job(job: Job, workshop: Workshop) -> None:
+def run_job(job: Job, context: WorkerContext) -> None:
     """Do a job and record it. Bad input is recorded too; any other error is raised, and worth another try."""
     import cv2
     from threadpoolctl import threadpool_limits
 
-    cv2.setNumThreads(workshop.threads)
+    cv2.setNumThreads(context.threads)
     try:
-        with threadpool_limits(workshop.threads):
-            workshop.store.commit(job.run(workshop))
+        with threadpool_limits(context.threads):
+            context.store.commit(job.run(context))
     except InputError as error:
-        workshop.store.commit_failure(job.id, job.origin, str(error))
+        context.store.commit_failure(job.id, job.origin, str(error))
     finally:
         # Decoders hold hundreds of megabytes in a few objects, too few to set off a collection.
         gc.collect()

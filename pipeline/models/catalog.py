@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from dynacam.pipeline.errors import InputError
 from dynacam.pipeline.files import sha256_of
-from dynacam.pipeline.perception.downloads import HubRefusal, WheelFile, from_hub
+from dynacam.pipeline.models.downloads import HubRefusal, WheelFile, from_hub
 
 Role = Literal["detector", "pose"]
 ModelSet = Literal["auto", "paper", "portable"]

@@ -1,0 +1,1 @@
+"""The stage that gives each frame of a shot its camera."""

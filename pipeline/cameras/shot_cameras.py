@@ -1,0 +1,43 @@
+"""A camera for each frame of a shot, and the simplest way to get one: the camera stands still."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from dynacam.pipeline.cameras.lens import given_camera
+from dynacam.pipeline.geometry.cameras import Camera
+from dynacam.pipeline.settings.fields import Hints
+from dynacam.pipeline.video.steadiness import camera_rotations
+from dynacam.pipeline.video.survey import Shot, Survey
+
+
+@dataclass(frozen=True)
+class ShotCameras:
+    """A shot's cameras, as far as they are known before people are fitted."""
+
+    camera: Camera
+    time_s: np.ndarray
+    rotations_under: Callable[[Camera], np.ndarray]
+    """Gives R_camera_world (T, 3, 3) for a lens. The same shift of the picture is another turn under another lens."""
+    centre_m: np.ndarray
+    """(T, 3): the camera's centre in the world."""
+    focal_from: str
+    """Where the focal length comes from. One that is only a `prior` may still be found from the people."""
+
+    @property
+    def R_camera_world(self) -> np.ndarray:
+        return self.rotations_under(self.camera)
+
+
+def fixed_cameras(survey: Survey, shot: Shot, hints: Hints) -> ShotCameras:
+    """Give the cameras of a shot that stands still, apart from the small drift that the survey measured."""
+    camera, focal_from = given_camera(survey.size, survey.panoramic, hints)
+    frames = slice(shot.start, shot.stop)
+
+    def rotations_under(lens: Camera) -> np.ndarray:
+        return camera_rotations(survey.drift[frames], lens, survey.thumbnail_size)
+
+    return ShotCameras(
+        camera, survey.time_s[frames], rotations_under, np.zeros((shot.stop - shot.start, 3)), focal_from
+    )

@@ -1,0 +1,1 @@
+"""A user's corrections to labels, and the stage that applies them."""
