@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from dynacam.pipeline.dataset.store import DESCRIPTION, INDEX
+from dynacam.pipeline.dataset.folder import DESCRIPTION, INDEX
 from dynacam.pipeline.errors import InputError
 from dynacam.pipeline.labels import Labels
 from dynacam.pipeline.mot import read_mot
@@ -62,10 +62,10 @@ def _dataset_files(root: Path, split: str | None, rejected_too: bool) -> dict[st
     from dynacam.pipeline.dataset.reader import open_dataset
 
     dataset = open_dataset(root)
-    rows = [row for record in dataset.records() for row in record.rows if split in (None, row.split)]
+    rows = [row for row in dataset.rows() if split in (None, row.split)]
     rows = [row for row in rows if row.status == "ok" or (rejected_too and row.status == "rejected")]
-    clips = {row.clip: dataset.store.clip_labels(row.clip) for row in rows if row.clip}
-    sources = {row.source: dataset.store.source_labels(row.source) for row in rows}
+    clips = {row.clip: dataset.folder.clip_labels(row.clip) for row in rows if row.clip}
+    sources = {row.source: dataset.folder.source_labels(row.source) for row in rows}
     return clips or {name: path for name, path in sources.items() if path.exists()}
 
 

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from dynacam.benchmark.inputs import PREDICTIONS, facts_of
-from dynacam.pipeline.dataset.store import Store
+from dynacam.pipeline.dataset.folder import DatasetFolder
 from dynacam.pipeline.errors import InputError
 from dynacam.pipeline.files import FORMAT_VERSION, checked_name, claim_folder, write_json
 from dynacam.pipeline.labels import Labels
@@ -21,7 +21,7 @@ class PredictionFolder:
             raise InputError(f"{root} holds predictions with another {changed[0]}; choose another --out")
 
     def file(self, clip: str) -> Path:
-        return Store(self.root).clip_labels(checked_name(clip))
+        return DatasetFolder(self.root).clip_labels(checked_name(clip))
 
     def begin(self) -> None:
         if not (self.root / PREDICTIONS).exists():

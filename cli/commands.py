@@ -1,60 +1,47 @@
-"""What each command does with its arguments."""
+"""The commands that make a dataset."""
 
 from argparse import Namespace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel, ValidationError
-
 from dynacam import flows
-from dynacam.cli.report import report
-from dynacam.pipeline.building.synthetic import SynthSettings
+from dynacam.cli.options import checked, given
+from dynacam.cli.report import list_problems, report
+from dynacam.pipeline.building.inputs import Holdings
+from dynacam.pipeline.cores import available_cores
+from dynacam.pipeline.dataset.folder import DatasetFolder
 from dynacam.pipeline.errors import InputError
 from dynacam.pipeline.settings.fields import Manifest, Settings, Source
-from dynacam.pipeline.settings.manifest import SUFFIXES, explain, init_manifest, read_manifest
-
-
-def _given(args: Namespace, model: type[BaseModel]) -> dict[str, Any]:
-    return {name: value for name, value in vars(args).items() if name in model.model_fields and value is not None}
-
-
-def _checked[Model: BaseModel](model: type[Model], values: dict[str, Any]) -> Model:
-    try:
-        return model.model_validate(values)
-    except ValidationError as error:
-        location, message = explain(error)
-        name = next((step for step in reversed(location) if isinstance(step, str)), "path")
-        flag = (
-            ""
-            if name in ("path", "sources")
-            else f"--{name.removesuffix('_deg').removesuffix('_m').replace('_', '-')}: "
-        )
-        raise InputError(flag + message) from error
+from dynacam.pipeline.settings.manifest import SUFFIXES, init_manifest, read_manifest
+from dynacam.pipeline.settings.synth import SynthSettings
 
 
 def _manifest(args: Namespace) -> Manifest:
-    """Options outrank the manifest's own top-level settings, and fill in what its sources leave open."""
-    for_sources = {name: value for name, value in _given(args, Source).items() if name not in Settings.model_fields}
+    """Join inputs and options. Options outrank a manifest's top level, and fill in what its sources leave open."""
     values: dict[str, Any] = {"sources": [{"path": path} for path in args.inputs]}
+    written, may_be_absent = None, None
     if any(path.suffix.lower() in SUFFIXES for path in args.inputs):
         if len(args.inputs) > 1:
             raise InputError("give one manifest, or videos and folders, but not both")
-        values = read_manifest(args.inputs[0]).model_dump(exclude_defaults=True)
+        may_be_absent = Holdings(DatasetFolder(args.out.absolute())).has_footage_from
+        written = read_manifest(args.inputs[0], may_be_absent)
+        values = written.model_dump(exclude_defaults=True)
     if args.models is not None:
         values |= {"detector": None, "pose": None}
+    for_sources = given(args, Source)
     values["sources"] = [for_sources | ({"fov_deg": None} if "intrinsics" in s else {}) | s for s in values["sources"]]
-    return _checked(Manifest, values | _given(args, Settings))
+    manifest = checked(Manifest, values | given(args, Settings), may_be_absent=may_be_absent)
+    return manifest.read_from(written.file, written.review) if written else manifest
 
 
-def _dry_run(manifest: Manifest, out: Path) -> int:
+def _dry_run(manifest: Manifest, out: Path, prune: bool) -> int:
     from dynacam.pipeline.building.forecast import forecast, wall_seconds
-    from dynacam.pipeline.cores import available_cores
 
-    found = forecast(manifest, out)
+    found, notes = forecast(manifest, out, prune)
     stale = [each for each in found if each.reasons]
-    for each in stale:
-        print(f"{each.video}: {'; '.join(each.reasons)}")
+    for line in (*notes, *(f"{each.video}: {'; '.join(each.reasons)}" for each in stale)):
+        print(line)
     minutes, size_mb = wall_seconds(found, available_cores()) / 60, sum(each.size_bytes for each in stale) / 1e6
     cost = f": roughly {minutes:.1f} minutes on this machine's {available_cores()} cores, and {size_mb:.0f} MB"
     print(f"{len(stale)} of {len(found)} videos would be built" + cost * bool(stale))
@@ -63,13 +50,13 @@ def _dry_run(manifest: Manifest, out: Path) -> int:
 
 def build(args: Namespace) -> int:
     if args.dry_run:
-        return _dry_run(_manifest(args), args.out)
+        return _dry_run(_manifest(args), args.out, args.prune)
     say = partial(print, flush=True)
     return report(flows.build(_manifest(args), args.out, args.workers, args.prune, say, args.cluster), args.out)
 
 
 def synth(args: Namespace) -> int:
-    settings = _checked(SynthSettings, _given(args, SynthSettings))
+    settings = checked(SynthSettings, given(args, SynthSettings))
     if settings.scenes + settings.travelling == 0:
         raise InputError("there is nothing to render: --scenes and --travelling are both 0")
     return report(flows.synth(settings, args.out, args.workers, args.prune, args.cluster), args.out)
@@ -77,7 +64,9 @@ def synth(args: Namespace) -> int:
 
 def init(args: Namespace) -> int:
     path: Path = args.out or args.folder / "manifest.yaml"
-    print(f"{path} lists {init_manifest(args.folder, path)} sources. Edit it, then: dynacam build {path} --out DIR")
+    search = init_manifest(args.folder, path)
+    list_problems(search.passed_over)
+    print(f"{path} lists {len(search.footage)} sources. Edit it, then: dynacam build {path} --out DIR")
     return 0
 
 

@@ -6,48 +6,51 @@ from argparse import Namespace
 from contextlib import suppress
 
 from dynacam.cli.report import list_problems, report
-from dynacam.pipeline.dataset.store import Record, Store
+from dynacam.pipeline.dataset.folder import DatasetFolder
+from dynacam.pipeline.dataset.records import Record
 from dynacam.pipeline.errors import InputError
 
 _BAR = 24
 
 
-def _explain(store: Store, records: list[Record], name: str) -> None:
-    from dynacam.pipeline.building.forecast import damage
+def _explain(folder: DatasetFolder, records: list[Record], name: str) -> None:
+    from dynacam.pipeline.building.staleness import out_of_date
     from dynacam.pipeline.labels import Labels
     from dynacam.pipeline.report.summary import row_rejections
 
     found = [(r, row) for r in records for row in r.rows if name in (row.clip, row.source, row.video)]
     if not found:
-        raise InputError(f"{store.root} has no clip, source or video named {name}")
+        raise InputError(f"{folder.root} has no clip, source or video named {name}")
     for _, row in found:
         quality = "" if row.quality is None else f", quality {row.quality:.2f}"
         print(f"{row.clip or row.source}: {row.status}{quality}" + (f": {row.reason}" if row.reason else ""))
-        if row.clip and (file := store.clip_labels(row.clip)).exists():
+        if row.clip and (file := folder.clip_labels(row.clip)).exists():
             labels = Labels.load(file)
             lost = ", ".join(f"{count} {why}" for why, count in row_rejections(labels).most_common())
             print(f"  {labels.usable.sum()} rows are accepted" + (f"; rejected in view: {lost}" if lost else ""))
-    reasons = damage(store, found[0][0])
+    reasons = out_of_date(folder, records).get(found[0][0].id)
     print(f"The next build redoes it: {'; '.join(reasons)}" if reasons else "Its files are up to date.")
 
 
 def status(args: Namespace) -> int:
-    from dynacam.pipeline.building.forecast import damage
+    from dynacam.pipeline.building.staleness import out_of_date
     from dynacam.pipeline.dataset.reader import open_dataset
     from dynacam.pipeline.report.summary import summarise
 
     dataset = open_dataset(args.folder)
-    store, records = dataset.store, dataset.records()
+    folder, records = dataset.folder, dataset.records
     if args.name:
-        _explain(store, records, args.name)
+        _explain(folder, records, args.name)
         return 0
-    summary = summarise(store, records)
+    summary = summarise(folder, records)
     print(*summary.headline, *summary.notes, sep="\n")
     for title, table in summary.tables.items():
         print(f"\n{title}")
         for name, value in table.items():
             print(f"{value:>9.0f} {'#' * round(_BAR * value / (max(table.values()) or 1)):<{_BAR}} {name}")
-    list_problems([f"the next build redoes {r.id}: {'; '.join(why)}" for r in records if (why := damage(store, r))])
+    list_problems(
+        [f"the next build redoes {name}: {'; '.join(why)}" for name, why in out_of_date(folder, records).items()]
+    )
     return 0
 
 
@@ -95,8 +98,8 @@ def review(args: Namespace) -> int:
     session = Session(args.folder, args.smpl)
     with suppress(KeyboardInterrupt):
         serve(session, args.port, ready)
-    for file in session.changed_files:
-        print(f"Your decisions are in {file}. Build again to bring them into the dataset.", file=sys.stderr)
+    if session.made:
+        print(f"Your decisions are in {session.folder.decisions}. Build again to apply them.", file=sys.stderr)
     return 0
 
 

@@ -65,7 +65,7 @@ def _settings(args: Namespace) -> Settings:
 
 def predict(args: Namespace) -> int:
     from dynacam.benchmark.methods.predict import predict_dataset, predict_video
-    from dynacam.pipeline.dataset.store import DESCRIPTION
+    from dynacam.pipeline.dataset.folder import DESCRIPTION
 
     settings, box = replace(_settings(args), subjects=args.subjects), args.box and np.array(args.box)
     if not args.input.exists():
@@ -93,11 +93,11 @@ def _entry(text: str) -> tuple[str | None, Path]:
 def leaderboard(args: Namespace) -> int:
     from dynacam.benchmark.leaderboard.tables import as_markdown, heading, tables_of
     from dynacam.benchmark.methods.catalog import default_names
-    from dynacam.flows.contest import contest
+    from dynacam.flows.leaderboard import run_leaderboard
 
     methods = args.methods if args.methods is not None else [] if args.predictions else default_names()
     entries = [_entry(text) for text in args.predictions]
-    done = contest(
+    done = run_leaderboard(
         args.dataset, args.out, methods, _settings(args), entries, args.protocol, args.split, args.workers, args.cluster
     )
     for ranking in done.rankings:

@@ -19,10 +19,13 @@ def list_problems(problems: list[str]) -> None:
 
 def report(outcome: Outcome, out: Path) -> int:
     """Print a summary, and give the exit status."""
+    from dynacam.pipeline.dataset.records import UNAPPLIED
+
+    list_problems(outcome.notes)
     rows = [row for record in outcome.records for row in record.rows]
     list_problems([f"{row.clip or row.source}: {row.status}: {row.reason}" for row in rows if row.status != "ok"])
     list_problems(
-        [f"review decision not applied: {line}" for r in outcome.records for line in r.facts.get("misfits", ())]
+        [f"review decision not applied: {line}" for r in outcome.records for line in r.facts.get(UNAPPLIED, ())]
     )
     list_problems([f"a file that the build had not made is now {path}" for path in outcome.set_aside])
     clips = [row for row in rows if row.clip and row.status == "ok"]

@@ -6,16 +6,16 @@ import socket
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
+from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
+from dynacam.flows.attempt import attempt
 from dynacam.flows.display import Display
 from dynacam.flows.environment import NO_TELEMETRY
 from dynacam.flows.server import prefect_server
 from dynacam.flows.tasks import RETRIES, job_task, run_flow, settle
-from dynacam.flows.workers import attempt
 from dynacam.pipeline.building.job import Job, WorkerContext
-from dynacam.pipeline.dataset.store import Store
 from dynacam.pipeline.errors import InputError
 
 _WORKERS_PER_GPU = 4
@@ -23,7 +23,7 @@ _WORKERS_PER_GPU = 4
 
 
 def share_nodes(nodes: list[dict[str, float]], workers: int | None, jobs: int) -> tuple[int, dict[str, float]]:
-    """From each node's resources: how many jobs to run at once, and what each asks for."""
+    """Decide, from each node's resources, how many jobs to run at once and what each asks for."""
     nodes = [node for node in nodes if node.get("CPU", 0) >= 1]
     nodes = [node for node in nodes if node.get("GPU")] or nodes
     if not nodes:
@@ -36,7 +36,7 @@ def share_nodes(nodes: list[dict[str, float]], workers: int | None, jobs: int) -
 
 @contextmanager
 def _connected(address: str) -> Iterator[list[dict[str, Any]]]:
-    """Yield the living nodes."""
+    """Join a cluster, and yield its living nodes."""
     os.environ.update(RAY_USAGE_STATS_ENABLED="0", RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO="0")
     import ray
 
@@ -58,14 +58,14 @@ def _connected(address: str) -> Iterator[list[dict[str, Any]]]:
             ray.shutdown()
 
 
-def _run_on_node(store: Store, threads: int, job: Job) -> None:
-    """In one of Ray's worker processes, which keeps its models from one job to the next."""
-    if not store.cache.is_dir():
-        raise OSError(f"the node {socket.gethostname()} does not see {store.root}; every node needs it at that path")
-    attempt(job, WorkerContext(store, threads))
+def _run_on_node(out: Path, threads: int, job: Job) -> None:
+    """Run a job in one of Ray's worker processes, which keeps its models from one job to the next."""
+    if not (out / ".cache").is_dir():
+        raise OSError(f"the node {socket.gethostname()} does not see {out}; every node needs it at that path")
+    attempt(job, WorkerContext(threads), out)
 
 
-def run_on_cluster(jobs: Sequence[Job], store: Store, address: str, workers: int | None, display: Display) -> None:
+def run_on_cluster(jobs: Sequence[Job], out: Path, address: str, workers: int | None, display: Display) -> None:
     import ray
     from prefect.settings import PREFECT_API_URL
     from prefect_ray import RayTaskRunner
@@ -80,12 +80,12 @@ def run_on_cluster(jobs: Sequence[Job], store: Store, address: str, workers: int
             with remote_options(**each, max_calls=0, max_retries=RETRIES, runtime_env={"env_vars": NO_TELEMETRY}):
                 while waiting and len(running) < count:
                     job = waiting.pop()
-                    future: Any = job_task(job, store, partial(_run_on_node, store, int(each["num_cpus"]))).submit()
+                    future: Any = job_task(job, partial(_run_on_node, out, int(each["num_cpus"]))).submit()
                     running[future.wrapped_future] = job, future
             for finished in ray.wait(list(running), timeout=30)[0]:
                 job, future = running.pop(finished)
                 future.wait()
-                settle(job, store, future.result(raise_on_failure=False))
+                settle(job, future.result(raise_on_failure=False))
                 display.finish(job.id)
 
     with _connected(address) as nodes, prefect_server():
@@ -95,4 +95,4 @@ def run_on_cluster(jobs: Sequence[Job], store: Store, address: str, workers: int
             "localhost",
         ):
             raise InputError("a cluster of several machines needs a Prefect server that all reach; set PREFECT_API_URL")
-        run_flow(store, RayTaskRunner(), work)
+        run_flow(out, RayTaskRunner(), work)

@@ -16,7 +16,7 @@ NO_TELEMETRY = {
 
 
 def _user_has_server() -> bool:
-    """In the environment, or in the active profile, where `prefect config set` and `prefect cloud login` put it."""
+    """Look for a server in the environment, and in the active profile, where `prefect config set` puts it."""
     home = Path(os.environ.get("PREFECT_HOME", "~/.prefect")).expanduser()
     file = Path(os.environ.get("PREFECT_PROFILES_PATH", home / "profiles.toml"))
     stored = tomllib.loads(file.read_text(encoding="utf-8")) if file.exists() else {}
@@ -25,6 +25,7 @@ def _user_has_server() -> bool:
 
 
 def configure_prefect() -> None:
+    """Turn telemetry off. Unless the user has a server, also keep Prefect quiet and out of their own Prefect folder."""
     os.environ.update(NO_TELEMETRY)
     if not _user_has_server():
         home = cache_dir() / "prefect"
@@ -42,7 +43,7 @@ def configure_prefect() -> None:
 
 
 def quieten_prefect() -> None:
-    """Failures reach the user through our own messages; the server's pages still get every log."""
+    """Keep Prefect's logs off the terminal, where DynaCam reports failures itself. The server still gets them."""
     for handler in [*logging.getLogger().handlers, *logging.getLogger("prefect").handlers]:
         if handler.name == "console":
             handler.setLevel(logging.CRITICAL)

@@ -12,7 +12,7 @@ from prefect import flow, task  # noqa: E402
 from prefect.cache_policies import NO_CACHE  # noqa: E402
 
 from dynacam.benchmark.methods.interface import Settings  # noqa: E402
-from dynacam.flows import contest, training, update  # noqa: E402
+from dynacam.flows import leaderboard, training, update  # noqa: E402
 from dynacam.flows.server import prefect_server  # noqa: E402
 from dynacam.pipeline.dataset.reader import open_dataset  # noqa: E402
 from dynacam.pipeline.settings.manifest import SUFFIXES  # noqa: E402
@@ -48,7 +48,9 @@ def experiment(
                 say(f"{dataset} has no held-out clips to score")
                 continue
             settings = Settings(checkpoint=out, smpl=job.smpl)
-            contest.contest(dataset, out / "scores" / dataset.name, ["trace"], settings, split=split, cluster=cluster)
+            leaderboard.run_leaderboard(
+                dataset, out / "scores" / dataset.name, ["trace"], settings, split=split, cluster=cluster
+            )
             say(f"Scores on the {split} split: {out / 'scores' / dataset.name / 'index.html'}")
         return all(outcome.succeeded for outcome in outcomes)
 

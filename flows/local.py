@@ -1,22 +1,26 @@
-"""The flow on one machine: its tasks are threads that drive the worker processes."""
+"""The flow on one machine. Its tasks are threads that wait for the worker processes."""
 
 from collections.abc import Sequence
+from pathlib import Path
 
+from dynacam.flows.display import Display
 from dynacam.flows.server import prefect_server
 from dynacam.flows.tasks import job_task, run_flow, settle
 from dynacam.flows.workers import Workers
 from dynacam.pipeline.building.job import Job
-from dynacam.pipeline.dataset.store import Store
 
 
-def run_locally(jobs: Sequence[Job], store: Store, pool: Workers) -> None:
+def run_locally(jobs: Sequence[Job], out: Path, pool: Workers, display: Display) -> None:
+    from prefect.futures import as_completed
     from prefect.task_runners import ThreadPoolTaskRunner
 
     def work() -> None:
         # Closed inside the flow, so that an interrupt does not wait for the running jobs.
         with pool:
-            for job, future in [(job, job_task(job, store, pool.run).submit()) for job in jobs]:
-                settle(job, store, future.result(raise_on_failure=False))
+            submitted = {job_task(job, pool.run).submit(): job for job in jobs}
+            for future in as_completed(list(submitted)):
+                settle(submitted[future], future.result(raise_on_failure=False))
+                display.finish(submitted[future].id)
 
     with prefect_server():
-        run_flow(store, ThreadPoolTaskRunner(max_workers=pool.count), work)
+        run_flow(out, ThreadPoolTaskRunner(max_workers=pool.count), work)

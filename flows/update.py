@@ -1,66 +1,88 @@
-"""Bring a dataset up to date."""
+"""Bring a dataset up to date: from footage, from synthetic scenes, or from a release."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+from dynacam.pipeline.building.inputs import Holdings, find_inputs
 from dynacam.pipeline.building.job import Job
-from dynacam.pipeline.building.plan import described, plan_jobs
-from dynacam.pipeline.building.synthetic import SynthSettings, plan_takes, write_footage_manifest
-from dynacam.pipeline.dataset.index import write_index, write_overview
-from dynacam.pipeline.dataset.store import Record, Store
-from dynacam.pipeline.decisions.decision import read_decisions
+from dynacam.pipeline.building.plan import choose_models, link_manifest, plan_build
+from dynacam.pipeline.building.staleness import reasons_to_build
+from dynacam.pipeline.building.synthetic import footage_manifest, plan_takes, renew_footage_manifest
+from dynacam.pipeline.dataset.decision_log import editing_decisions
+from dynacam.pipeline.dataset.folder import DatasetFolder
+from dynacam.pipeline.dataset.footage_hints import remember_footage
+from dynacam.pipeline.dataset.index import write_index
+from dynacam.pipeline.dataset.lock import sweep, writing_dataset
+from dynacam.pipeline.dataset.records import Record, read_record, read_records
+from dynacam.pipeline.dataset.splits import settle_splits
+from dynacam.pipeline.dataset.video_files import remove_video
+from dynacam.pipeline.report.renewal import renew_report
 from dynacam.pipeline.settings.fields import Manifest
 from dynacam.pipeline.settings.manifest import read_manifest
+from dynacam.pipeline.settings.synth import SynthSettings
 
 Say = Callable[[str], None]
 
 
 @dataclass(frozen=True)
 class Outcome:
+    """What a build, or a command like it, has left."""
+
     records: list[Record]
     """One for each video that was asked for."""
     redone: int
+    """How many of them were not up to date."""
     others: list[str]
     """Videos from earlier builds, which stay in the dataset."""
     set_aside: list[Path]
     """Where files went that stood in a result's place, and that no build had made."""
+    notes: list[str] = field(default_factory=list)
 
     @property
     def succeeded(self) -> bool:
         return all(record.succeeded for record in self.records)
 
 
+def _run_jobs(jobs: Sequence[Job], root: Path, workers: int | None, cluster: str | None) -> None:
+    from dynacam.flows.jobs import run_jobs
+
+    run_jobs(jobs, root, workers, cluster)
+
+
+def _set_aside(folder: DatasetFolder) -> set[Path]:
+    return {path for path in folder.set_aside.rglob("*") if path.is_file()}
+
+
 def _update(
-    store: Store,
-    jobs: Sequence[Job],
+    folder: DatasetFolder,
+    asked: Collection[str],
+    stale: Sequence[Job],
     description: dict[str, Any],
-    workers: int | None,
     prune: bool,
-    cluster: str | None,
+    run: Callable[[Sequence[Job], Path], None],
 ) -> Outcome:
-    names = {job.id for job in jobs}
-    stale = [job for job in jobs if not store.is_done(job.id, job.key)]
-    set_aside = store.set_aside()
+    """Run the stale jobs, then renew what sums the dataset up. `asked` holds the id of every video that was named."""
+    set_aside = _set_aside(folder)
     try:
         # Written first too, so that even a killed build has recorded its models.
-        write_index(store, description)
+        write_index(folder, description)
         if stale:
-            from dynacam.flows.jobs import run_jobs
-
-            run_jobs(stale, store, workers, cluster)
-        for record in store.records():
-            if record.id not in names and (prune or not record.outputs):
-                store.drop(record)
+            run(stale, folder.root)
+        for record in read_records(folder):
+            if record.id not in asked and (prune or not record.outputs):
+                remove_video(folder, record.id)
+        notes = settle_splits(folder)
     finally:
         if stale:
-            store.sweep()
-        write_index(store, description)
-    write_overview(store)
-    records = store.records()
-    asked, others = [r for r in records if r.id in names], [r.id for r in records if r.id not in names]
-    return Outcome(asked, len(stale), others, sorted(store.set_aside() - set_aside))
+            sweep(folder)
+        write_index(folder, description)
+    renew_report(folder)
+    records = read_records(folder)
+    named, others = [r for r in records if r.id in asked], [r.id for r in records if r.id not in asked]
+    return Outcome(named, len(stale), others, sorted(_set_aside(folder) - set_aside), notes)
 
 
 def build(
@@ -72,24 +94,23 @@ def build(
     cluster: str | None = None,
 ) -> Outcome:
     """Label a manifest's footage and cut clips from it. `prune` removes videos that the manifest no longer names."""
-    manifest = manifest if isinstance(manifest, Manifest) else read_manifest(Path(manifest))
-    store = Store(Path(out).absolute())
-    with store.building():
-        labeller, jobs = plan_jobs(manifest, store)
-        say(f"Models: {labeller}")
-        applied = {decision.source for job in jobs for decision in job.decisions}
-        for source in sorted(
-            {decision.source for decision in read_decisions(store.root / jobs[0].decisions_file)} - applied
-        ):
-            say(f"Review decisions on {source} are not applied: this build has no such source")
-        return _update(
-            store,
-            jobs,
-            {"settings": described(manifest.settings), "models": labeller.record()},
-            workers,
-            prune,
-            cluster,
-        )
+    folder = DatasetFolder(Path(out).absolute())
+    if not isinstance(manifest, Manifest):
+        manifest = read_manifest(Path(manifest), Holdings(folder).has_footage_from)
+    with writing_dataset(folder):
+        holdings = Holdings(folder)
+        inputs = find_inputs(manifest, holdings)
+        models = choose_models(manifest, folder)
+        say(f"Models: {models}")
+        with editing_decisions(folder) as log:
+            link_manifest(log, manifest)
+            plan = plan_build(manifest.settings, inputs, holdings, models, log, prune)
+        for note in plan.notes:
+            say(note)
+        remember_footage(folder, {job.hashes["path"]: job.footage for job in plan.jobs})
+        description = folder.description() | {"settings": manifest.described(), "models": models.record()}
+        run = partial(_run_jobs, workers=workers, cluster=cluster)
+        return _update(folder, {*plan.reasons, *plan.absent}, plan.stale_jobs, description, prune, run)
 
 
 def synth(
@@ -100,12 +121,15 @@ def synth(
     cluster: str | None = None,
 ) -> Outcome:
     """Render synthetic scenes, and cut clips with exact labels from them."""
-    store = Store(Path(out).absolute())
-    with store.building():
-        jobs = plan_takes(settings, store)
-        outcome = _update(store, jobs, {**store.description(), "synth": settings.described()}, workers, prune, cluster)
-        write_footage_manifest(store)
-        return outcome
+    with writing_dataset(folder := DatasetFolder(Path(out).absolute())):
+        jobs, earlier_manifest = plan_takes(settings, folder), footage_manifest(folder)
+        stale = [job for job in jobs if reasons_to_build(folder, read_record(folder, job.id), job.inputs)]
+        description = folder.description() | {"synth": settings.described()}
+        try:
+            run = partial(_run_jobs, workers=workers, cluster=cluster)
+            return _update(folder, {job.id for job in jobs}, stale, description, prune, run)
+        finally:
+            renew_footage_manifest(folder, earlier_manifest)
 
 
 def regenerate(
@@ -114,7 +138,9 @@ def regenerate(
     """Make a release's clips from these files and folders of footage."""
     from dynacam.pipeline.release.regenerate import plan_regeneration
 
-    store = Store(Path(out).absolute())
-    with store.building():
-        description, jobs = plan_regeneration(release, footage, store)
-        return _update(store, jobs, description, workers, False, cluster)
+    with writing_dataset(folder := DatasetFolder(Path(out).absolute())):
+        description, jobs = plan_regeneration(release, footage, folder)
+        remember_footage(folder, {job.video.facts["sha256"]["path"]: job.footage for job in jobs if job.footage})
+        stale = [job for job in jobs if reasons_to_build(folder, read_record(folder, job.id), job.inputs)]
+        run = partial(_run_jobs, workers=workers, cluster=cluster)
+        return _update(folder, {job.id for job in jobs}, stale, description, False, run)

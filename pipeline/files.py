@@ -14,7 +14,7 @@ from dynacam.pipeline.errors import InputError
 ASSETS = Path(__file__).parent / "assets"
 OPEN_BODY_FILE = ASSETS / "open_body.npz"
 FORMAT_VERSION = 1
-"""Of dataset.json, the index and the labels."""
+"""The version of the format of dataset.json, the index and the labels."""
 
 
 @contextmanager
@@ -30,7 +30,7 @@ def atomic(path: Path) -> Iterator[Path]:
 
 
 def is_scratch(path: Path) -> bool:
-    """Whether `atomic` named it. Only a killed process leaves one behind."""
+    """Tell whether a file is one of `atomic`'s scratch files. Only a killed process leaves one behind."""
     return bool(re.fullmatch(r"\.partial-[0-9a-f]{12}(\.\w+)?", path.name))
 
 
@@ -39,11 +39,36 @@ def write_text(path: Path, text: str) -> None:
         scratch.write_text(text, encoding="utf-8")
 
 
+def write_text_if_changed(path: Path, text: str) -> None:
+    if not path.is_file() or path.read_bytes().replace(b"\r\n", b"\n") != text.encode():
+        write_text(path, text)
+
+
 def write_json(path: Path, value: Any) -> None:
-    write_text(path, json.dumps(value, indent=2) + "\n")
+    """Write a value as JSON, unless the file already holds just that."""
+    write_text_if_changed(path, json.dumps(value, indent=2) + "\n")
+
+
+def read_json(path: Path) -> Any:
+    """Read a JSON file of DynaCam's own. A missing or damaged one gives None."""
+    try:
+        return json.loads(path.read_text(encoding="utf-8"))
+    except FileNotFoundError, NotADirectoryError, ValueError:
+        return None
+
+
+def relative_hint(path: Path, start: Path) -> str:
+    """Write a path so that it survives a move of a folder that holds both it and `start`.
+
+    It stays absolute if only the root of the file system holds both.
+    """
+    path, start = path.resolve(), start.resolve()
+    shared = any(path.is_relative_to(folder) for folder in (start, *start.parents[:-1]))
+    return (path.relative_to(start, walk_up=True) if shared else path).as_posix()
 
 
 def markdown_text(text: str) -> str:
+    """Escape text, so that it stays one line of plain text in Markdown."""
     return re.sub(r"[\\`*_\[\]<>|&~#$]", r"\\\g<0>", " ".join(text.split()))
 
 
@@ -53,19 +78,19 @@ def sha256_of(path: Path) -> str:
 
 
 def content_key(*parts: Any) -> str:
-    """A short name for everything that a result depends on. The parts must be JSON values."""
+    """Make a cache key: a short hash of every input that affects a result. The parts must be JSON values."""
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:24]
 
 
 def checked_name(name: str) -> str:
-    """A name from someone's file, which is about to become a folder's."""
+    """Check that a name from someone's file is safe as the name of a folder."""
     if not name or name[0] == "." or len(name.encode()) > 200 or re.search(r"[/\\\x00-\x1f]", name):
         raise InputError(f"{name!r} cannot be the name of a clip")
     return name
 
 
 def claim_folder(folder: Path, marker: str) -> None:
-    """A command writes only into an empty folder, or one where it has left its `marker` before."""
+    """Refuse an output folder unless it is empty, or the same command has left its `marker` file there before."""
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder} is a file; --out needs a folder")
     if folder.is_dir() and not (folder / marker).exists() and any(p.name[0] != "." for p in folder.iterdir()):

@@ -1,16 +1,14 @@
 import os
 import shutil
-import time
 from pathlib import Path
 
 import pytest
-from helpers import dynacam
+from helpers import add_clip, dynacam
 
 from dynacam.pipeline import load_body
 from dynacam.pipeline.clips.labels import clip_labels
 from dynacam.pipeline.clips.render import render
-from dynacam.pipeline.dataset.index import write_index
-from dynacam.pipeline.dataset.store import Record, Row, Store
+from dynacam.pipeline.dataset.folder import DatasetFolder
 from dynacam.pipeline.models.catalog import choose
 from dynacam.pipeline.paths.planner import plan_paths
 from dynacam.pipeline.synth.awkward import write_video
@@ -49,17 +47,16 @@ def street(tmp_path_factory):
 @pytest.fixture(scope="session")
 def synthetic(street, tmp_path_factory):
     """A dataset of that video, with one clip that follows someone."""
-    store = Store(tmp_path_factory.mktemp("synthetic"))
+    folder = DatasetFolder(tmp_path_factory.mktemp("synthetic"))
     video, truth = street
-    store.kept_video("street").parent.mkdir()
-    shutil.copy(video, store.kept_video("street"))
-    truth.save(store.source_labels("street"))
+    folder.kept_video("street").parent.mkdir()
+    shutil.copy(video, folder.kept_video("street"))
+    truth.save(folder.source_labels("street"))
     path = next(plan_paths(truth, 36, [0], (640, 360), ["follow"]))
-    render(Reader(Video(video)).frames, truth.camera.at(0), truth.time_s, {store.clip_video("street-c000"): path})
-    clip_labels(truth, path, load_body()).save(store.clip_labels("street-c000"))
-    store.commit(Record("street", "key", [Row("street", "street", "test", "ok", "", "street-c000", path.kind)]))
-    write_index(store, {})
-    return store.root
+    render(Reader(Video(video)).frames, truth.camera.at(0), truth.time_s, {folder.clip_video("street-c000"): path})
+    clip_labels(truth, path, load_body()).save(folder.clip_labels("street-c000"))
+    add_clip(folder, "street-c000", "street", path.kind)
+    return folder.root
 
 
 @pytest.fixture(autouse=True, scope="session")
@@ -70,12 +67,12 @@ def own_frame_cache(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def undisturbed(street, tmp_path_factory):
-    """The arguments that build three short videos, the dataset that one process makes of them, and its seconds."""
+    """The arguments that build three short videos, and the dataset that one process makes of them."""
     footage, out = tmp_path_factory.mktemp("three"), tmp_path_factory.mktemp("undisturbed")
     images = [frame.thumbnail((640, 360)) for frame in decode(Video(street[0]))]
     for k in range(3):
         write_video(footage / f"part {k}.mp4", images[12 * k : 12 * k + 10 + k], fps=15)
-    arguments, start = ["build", footage, "--models", "portable", "--clips", "2", "--fov", "60"], time.monotonic()
+    arguments = ["build", footage, "--models", "portable", "--clips", "2", "--fov", "60"]
     run = dynacam(*arguments, "--out", out, "--workers", 1)
     assert run.returncode == 0, run.stderr
-    return arguments, out, time.monotonic() - start
+    return arguments, out

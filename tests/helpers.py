@@ -1,5 +1,6 @@
 """Small videos and scenes with known answers."""
 
+import io
 import json
 import os
 import pickle
@@ -7,19 +8,23 @@ import socket
 import subprocess
 import sys
 import time
-from contextlib import suppress
+from contextlib import contextmanager, redirect_stderr, redirect_stdout, suppress
 from pathlib import Path
+from unittest import mock
 
 import cv2
 import numpy as np
 import psutil
 import pytest
 
+from dynacam.cli.main import main
+from dynacam.flows import update
 from dynacam.pipeline import load_body
 from dynacam.pipeline.building.job import WorkerContext, run_job
-from dynacam.pipeline.building.plan import plan_jobs
+from dynacam.pipeline.dataset.cache import Journal, read_timings
+from dynacam.pipeline.dataset.folder import DatasetFolder
 from dynacam.pipeline.dataset.index import write_index
-from dynacam.pipeline.dataset.store import Store
+from dynacam.pipeline.dataset.records import Record, Row, read_records, write_record
 from dynacam.pipeline.files import sha256_of
 from dynacam.pipeline.perception.appearance import PARTS
 from dynacam.pipeline.perception.observations import Observations
@@ -44,14 +49,43 @@ def texture(seed, size=(320, 240)):
     return np.clip(image + 128, 0, 255).astype(np.uint8)[: size[1], : size[0]]
 
 
-def build_here(out, threads=2, **manifest):
-    """Without the flow, for what does not depend on it. Gives each video's record."""
-    store = Store(out)
-    with store.building():
-        for job in plan_jobs(Manifest(**{"models": "portable", "clips": 2, "frames": 20} | manifest), store)[1]:
-            run_job(job, WorkerContext(store, threads))
-        write_index(store, store.description())
-    return {record.id: record for record in store.records()}
+@contextmanager
+def jobs_in_this_process():
+    """Everything of a build but its workers and Prefect, which take seconds to start."""
+
+    def run(jobs, *arguments, **options):
+        for job in jobs:
+            run_job(job, WorkerContext(2))
+
+    with mock.patch.object(update, "_run_jobs", run):
+        yield
+
+
+def build_here(out, **manifest):
+    """Gives each video's record."""
+    with jobs_in_this_process():
+        update.build(
+            Manifest(**{"models": "portable", "clips": 2, "frames": 20} | manifest), out, say=lambda text: None
+        )
+    return {record.id: record for record in read_records(DatasetFolder(out))}
+
+
+def command(*args, status=0):
+    """Runs a command in this process, and gives all that it printed."""
+    with jobs_in_this_process(), redirect_stdout(said := io.StringIO()), redirect_stderr(said):
+        found = main(list(map(str, args)))
+    assert found == status, said.getvalue()
+    return said.getvalue()
+
+
+def stages_run(out, video):
+    return set(read_timings(DatasetFolder(out), video))
+
+
+def add_clip(folder, clip, source, kind, move=None):
+    """Enters a clip whose files a test has written itself."""
+    write_record(folder, Record(source, "synthetic", [Row(source, source, "test", "ok", "", clip, kind, move)]))
+    write_index(folder, {})
 
 
 def shifted(image, dx, dy=0.0, zoom=1.0, size=(320, 240)):
@@ -144,13 +178,16 @@ def session_of(leader):
 
 
 def contents(root):
-    """A dataset's files with their hashes, but for the report, which holds times."""
-    files = (p for p in root.rglob("*") if p.is_file() and ".cache" not in p.parts and p.name != "report.html")
-    return {str(path.relative_to(root)): sha256_of(path) for path in files}
+    """A dataset's files with their hashes, but for the report, which holds times, and the paths to its footage."""
+    files = (p for p in root.rglob("*") if p.is_file() and ".cache" not in p.parts)
+    return {str(p.relative_to(root)): sha256_of(p) for p in files if p.name not in ("report.html", "footage.json")}
 
 
 def finished(root):
     """When each result that the build has vouched for was written."""
-    store = Store(root)
-    files = [path for pattern in ("clips/*/*", "sources/*/*", ".cache/*/*.npz") for path in root.glob(pattern)]
-    return {path: path.stat().st_mtime_ns for path in files if store.stamped_sha256(path)}
+    folder = DatasetFolder(root)
+    notes = [record.outputs for record in read_records(folder)]
+    notes += [Journal(folder, path.parent.name).read() for path in root.glob("sources/*/labels.npz")]
+    files = [root / name for outputs in notes for name, output in outputs.items() if output.sha256]
+    files += [path for path in root.glob(".cache/*/[!.]*.npz") if path.parent.name != "checkpoints"]
+    return {path: path.stat().st_mtime_ns for path in files if path.exists()}

@@ -13,7 +13,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 import pytest
-from helpers import BIN, build_here, dynacam, eventually, free_port, shifted, texture
+from helpers import BIN, build_here, command, contents, dynacam, eventually, free_port, shifted, stages_run, texture
 
 from dynacam.benchmark.label_error import Comparison
 from dynacam.cli.main import main
@@ -107,8 +107,9 @@ def test_a_rerun_touches_nothing_and_imports_nothing_heavy(built, copy):
 def test_only_what_changed_is_redone(built, copy):
     video, clips = built[0] / "street.mp4", copy / "clips"
     before, first = stamps(copy), (clips / "street-c000" / "video.mp4").read_bytes()
-    assert set(build_here(copy, sources=[video], clips=3)["street"].seconds) == {"paths", "render", "clip labels"}
-    assert {p.parent.name for p, t in stamps(copy).items() if before.get(p) != t} == {"street-c002", "copy"}
+    build_here(copy, sources=[video], clips=3)
+    assert stages_run(copy, "street") == {"paths", "render", "clip labels"}
+    assert {p.parent.name for p, t in stamps(copy).items() if before.get(p) != t} == {"street-c002", "records", "copy"}
 
     (clips / "street-c000" / "video.mp4").write_bytes(b"damaged")
     (clips / "street-c002" / "notes.txt").write_text("mine")
@@ -116,11 +117,11 @@ def test_only_what_changed_is_redone(built, copy):
     assert (clips / "street-c000" / "video.mp4").read_bytes() == first
     assert sorted(p.name for p in clips.rglob("*.*")) == ["labels.npz", "notes.txt", "video.mp4"]
 
-    assert not {"perceive", "fit"} & set(build_here(copy, sources=[video], seed=5)["street"].seconds)
-    assert (clips / "street-c000" / "video.mp4").read_bytes() != first
-    assert {"perceive", "fit"} & set(build_here(copy, sources=[{"path": video, "fov_deg": 50}])["street"].seconds) == {
-        "fit"
-    }
+    labelling = {"survey", "detect", "track", "observe", "fit"}
+    build_here(copy, sources=[video], seed=5)
+    assert not labelling & stages_run(copy, "street") and (clips / "street-c000" / "video.mp4").read_bytes() != first
+    build_here(copy, sources=[{"path": video, "fov_deg": 50}])
+    assert labelling & stages_run(copy, "street") == {"fit"}
     assert fov_from_focal(Labels.load(copy / "sources/street/labels.npz").K[0, 0, 0], 1280) == pytest.approx(50)
 
 
@@ -172,6 +173,10 @@ def test_synthetic_shots_are_a_dataset_and_can_be_built_as_footage(tmp_path):
     assert truth.index["kind"].tolist() == ["rotating", "rotating", "travelling"]
     assert all(len(list(clip.frames())) == 10 and clip.labels.meta["labels_from"] == "exact" for clip in truth.clips())
 
+    before = contents(truth.root)
+    refused = command("build", truth.root / "videos/manifest.yaml", "--out", truth.root, status=2)
+    assert "choose another --out" in refused and contents(truth.root) == before
+
     sources = read_manifest(tmp_path / "truth/videos/manifest.yaml").sources
     rows = build_here(tmp_path / "built", sources=sources, clips=1)["panorama-000"].rows
     assert [row.source for row in rows] == ["panorama-000-s0", "panorama-000-s1"] and rows[0].split == rows[1].split
@@ -199,9 +204,9 @@ def test_a_dead_worker_is_retried_and_the_flow_shows_on_the_users_server(built, 
         "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
         "DO_NOT_TRACK": "1",
     }
-    command = [BIN / "prefect", "server", "start", "--host", "127.0.0.1", "--port", str(port), "--no-ui"]
+    serve = [BIN / "prefect", "server", "start", "--host", "127.0.0.1", "--port", str(port), "--no-ui"]
     server = subprocess.Popen(
-        command, env=env, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, start_new_session=True
+        serve, env=env, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, start_new_session=True
     )
 
     def runs(kind):

@@ -56,11 +56,11 @@ def working(node):
 def test_two_nodes_give_one_processs_results_and_a_dead_node_loses_only_its_running_work(
     cluster, undisturbed, tmp_path
 ):
-    (address, nodes), (arguments, expected, _) = cluster, undisturbed
+    (address, nodes), (arguments, expected) = cluster, undisturbed
     build = started(*arguments, "--out", tmp_path, "--cluster", address)
     eventually(lambda: all(map(working, nodes)) or build.poll() is not None)
     survivor = working(nodes[0])
-    eventually(lambda: list(tmp_path.glob(".cache/perceive/[!.]*")) or build.poll() is not None)
+    eventually(lambda: list(tmp_path.glob(".cache/observe/[!.]*")) or build.poll() is not None)
     assert working(nodes[1]), build.communicate()[1]
     kill(nodes[1])
     done, later = finished(tmp_path), set()

@@ -13,7 +13,7 @@ import trackeval
 from evo.core import metrics as evo_metrics
 from evo.core.trajectory import PosePath3D
 from evo.tools import file_interface
-from helpers import dynacam, texture
+from helpers import add_clip, dynacam, texture
 from scoring import clip, scored, walkers, write_model
 
 from dynacam.benchmark.evaluate import evaluate
@@ -25,21 +25,19 @@ from dynacam.benchmark.importers.truth import import_truth
 from dynacam.benchmark.leaderboard.gather import leaderboard
 from dynacam.pipeline import load_body, open_dataset
 from dynacam.pipeline.body.model import affine
-from dynacam.pipeline.dataset.index import write_index
-from dynacam.pipeline.dataset.store import Record, Row, Store
+from dynacam.pipeline.dataset.folder import DatasetFolder
 from dynacam.pipeline.errors import InputError
 from dynacam.pipeline.geometry import rotations
 
 
 @pytest.fixture(scope="module")
 def dataset(tmp_path_factory):
-    store = Store(tmp_path_factory.mktemp("dataset"))
+    folder = DatasetFolder(tmp_path_factory.mktemp("dataset"))
     for seed, move in enumerate(["pan", "follow", "roll", "zoom"]):
         labels, name = clip(move, seed=seed), f"clip{seed}"
-        labels.save(store.clip_labels(name))
-        store.commit(Record(name, "key", [Row(name, name, "test", "ok", "", name, labels.meta["kind"], move)]))
-    write_index(store, {})
-    return store.root
+        labels.save(folder.clip_labels(name))
+        add_clip(folder, name, name, labels.meta["kind"], move)
+    return folder.root
 
 
 def drifting(dataset, folder, speed):

@@ -8,40 +8,46 @@ import signal
 import subprocess
 import sys
 import threading
-import time
-from itertools import islice
 
 import numpy as np
 import pytest
 from helpers import build_here, contents, dynacam, eventually, finished, free_port, given_keypoints, session_of, started
 
-from dynacam.pipeline.building import outputs
-from dynacam.pipeline.dataset.store import Store
-from dynacam.pipeline.perception import checkpoint, pose, watcher
-from dynacam.pipeline.perception.perceive import perceive, viewing_camera
-from dynacam.pipeline.video.decode import Video, decode
+from dynacam.pipeline import checkpoint
+from dynacam.pipeline.dataset.folder import DatasetFolder
+from dynacam.pipeline.dataset.video_files import VideoFiles, remove_video
+from dynacam.pipeline.labelling.cache import StageCache
+from dynacam.pipeline.labelling.models import Models
+from dynacam.pipeline.labelling.shot import perceive
+from dynacam.pipeline.perception import pose, watcher
+from dynacam.pipeline.stage import StageRunner
+from dynacam.pipeline.video.decode import Video
+from dynacam.pipeline.video.footage import Footage, ShotFootage
 
 KILLS = int(os.environ.get("DYNACAM_KILLS", 2))
+STEPS = ("hashes", "survey", "detect", "track", "observe", "timings")
 
 
 def check_recovery(build, undisturbed, out):
-    arguments, expected, _ = undisturbed
+    arguments, expected = undisturbed
     eventually(lambda: not session_of(build), seconds=10)
     done = finished(out)
     run = dynacam(*arguments, "--out", out)
     assert run.returncode == 0 and "Traceback" not in run.stderr, run.stderr
     assert contents(out) == contents(expected) and done.items() <= finished(out).items()
-    assert not list(out.rglob(".partial-*")) and not Store(out).set_aside()
+    assert not list(out.rglob(".partial-*")) and not (out / "set-aside").exists()
 
 
 @pytest.mark.parametrize("number", range(KILLS))
 def test_a_build_that_is_killed_at_any_moment(undisturbed, tmp_path, number):
     build = started(*undisturbed[0], "--out", tmp_path)
-    share = (number + np.random.default_rng(number).random()) / KILLS
-    time.sleep(0.9 * share * undisturbed[2])
+    # Moments are counted in the build's own steps, since its speed varies: each leaves a file in the cache.
+    steps = [path for path in undisturbed[1].glob(".cache/*/*") if path.parent.name in STEPS]
+    moment = int(0.9 * len(steps) * (number + np.random.default_rng(number).random()) / KILLS)
+    eventually(lambda: sum(path.parent.name in STEPS for path in tmp_path.glob(".cache/*/[!.]*")) >= max(moment, 1))
     # By turns, the command alone, and all of its processes at once.
     (os.killpg if number % 2 else os.kill)(build.pid, signal.SIGKILL)
-    build.wait()
+    assert build.wait() == -signal.SIGKILL and contents(tmp_path) != contents(undisturbed[1])
     check_recovery(build, undisturbed, tmp_path)
 
 
@@ -71,27 +77,25 @@ def test_a_full_disk_ends_the_build_with_one_message(undisturbed, tmp_path):
 
 
 def test_a_long_source_goes_on_where_it_stopped(street, portable, tmp_path, monkeypatch):
-    frames, calls = list(islice(decode(Video(street[0])), 10)), []
+    shot, calls = ShotFootage.of_clip(Footage(Video(street[0]), "hash"), street[1].size, np.arange(10) / 15), []
     for module, name in ((watcher.TileWatcher, "_detect"), (pose, "look")):
         real = getattr(module, name)
         monkeypatch.setattr(module, name, lambda *a, real=real: calls.append(1) or real(*a))
     monkeypatch.setattr(checkpoint, "EVERY_S", 0)
     monkeypatch.setattr(checkpoint, "_MAX_SHARE", np.inf)
 
-    def run(scratch=None, stop=None):
-        def passes(stage):
-            yield from frames[:6]
-            if stage == stop:
+    models = Models(*portable, {})
+    whole, needed = perceive(shot, models, StageRunner(2)), len(calls)
+    for stop in ("detect", "observe"):
+
+        def progress(stage, done, total, stop=stop):
+            if (stage, done) == (stop, 6):
                 raise KeyboardInterrupt
-            yield from frames[6:]
 
-        return perceive(passes, np.arange(10) / 15, viewing_camera(street[1].size, False), *portable, 2, None, scratch)
-
-    whole, needed = run(), len(calls)
-    for stop in ("detect", "pose"):
         with pytest.raises(KeyboardInterrupt):
-            run(tmp_path, stop)
-    np.testing.assert_equal(vars(run(tmp_path)), vars(whole))
+            perceive(shot, models, StageCache(tmp_path, 2, progress))
+    for _ in ("resumed", "from the cache"):
+        np.testing.assert_equal(vars(perceive(shot, models, StageCache(tmp_path, 2))), vars(whole))
     assert len(whole) >= 20 and len(calls) == 2 * needed
 
 
@@ -106,14 +110,14 @@ def test_files_that_a_build_did_not_make_are_never_lost(street, tmp_path, monkey
 
     # A build that dies has made files which no record names.
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
-        patch.setattr(outputs.Outputs, "record", lambda *arguments: 1 / 0)
+        patch.setattr(VideoFiles, "commit", lambda *arguments: 1 / 0)
         build_here(out, sources=sources, clips=4)
     build_here(out, sources=sources, clips=1)
     assert [path.name for path in (out / "clips").iterdir()] == ["street-c000"]
-    store = Store(out)
     (out / "clips/street-c000/video.mp4").write_text("pruned")
-    store.drop(store.record("street"))
-    assert {path.read_text() for path in store.set_aside()} == {*mine.values(), "pruned"}
+    remove_video(DatasetFolder(out), "street")
+    shutil.rmtree(out / ".cache")
+    assert {path.read_text() for path in out.glob("set-aside/**/*.*")} == {*mine.values(), "pruned"}
 
 
 def _python(code, **env):

@@ -6,7 +6,6 @@ import json
 import re
 import shlex
 import shutil
-from dataclasses import replace
 from pathlib import Path
 
 import cv2
@@ -14,7 +13,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from helpers import texture
+from helpers import jobs_in_this_process, texture
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 from pymotion.io.bvh import BVH
@@ -27,18 +26,17 @@ from dynacam.benchmark.exporters.item import Options
 from dynacam.benchmark.importers import convert
 from dynacam.benchmark.importers.truth import import_truth
 from dynacam.cli.main import main
+from dynacam.flows import regenerate
 from dynacam.pipeline import Labels, open_dataset
-from dynacam.pipeline.building.job import WorkerContext, run_job
-from dynacam.pipeline.dataset.store import Store
+from dynacam.pipeline.dataset.folder import DatasetFolder
 from dynacam.pipeline.errors import InputError
-from dynacam.pipeline.release.regenerate import plan_regeneration
 from dynacam.pipeline.report.preview import preview
 from dynacam.pipeline.settings.manifest import read_manifest
 from dynacam.pipeline.skeleton import COCO17, SMPL_JOINTS, SMPL_PARENTS, SOLES
 from dynacam.pipeline.synth.awkward import write_video
 from dynacam.pipeline.validation.dataset import validate
 from dynacam.pipeline.validation.labels import check_labels
-from dynacam.pipeline.validation.leaks import Print, leaks
+from dynacam.pipeline.validation.leaks import share_moments, tiny_frames
 from dynacam.pipeline.video.decode import Video, decode
 from dynacam.pipeline.viz.upright import R_Z_UP_Y_UP, tracks_of, upright
 
@@ -64,7 +62,7 @@ def test_the_guides_commands_say_what_they_should(day):
     folder, printed = day
     assert "detector: detr-resnet-50" in printed["doctor"]
     assert re.search(r"street: it is new\n1 of 1 videos would be built: roughly [\d.]+ minutes", printed["dry-run"])
-    assert "2 of 2 clips are accepted, with 48 frames" in printed["status"] and "perceive" in printed["status"]
+    assert "2 of 2 clips are accepted, with 48 frames" in printed["status"] and "observe" in printed["status"]
     page = (folder / "data" / "report.html").read_text()
     assert page.count("data:image/jpeg") == 2 and "speed (m/s)" in page and str(folder) not in page
     assert "my TRACE" in printed["leaderboard"]
@@ -86,9 +84,8 @@ def test_a_release_has_no_pixels_and_no_paths_and_gives_the_same_clips(day):
 
 def test_wrong_missing_and_renamed_footage(day, tmp_path):
     def attempt(footage, release=day[0] / "public"):
-        (job,) = plan_regeneration(release, [footage], store := Store(tmp_path / "out"))[1]
-        run_job(job, WorkerContext(store))
-        return store.record("street").rows[0].reason
+        with jobs_in_this_process():
+            return regenerate(release, [footage], tmp_path / "out").records[0].rows[0].reason
 
     assert "street.mp4 is not among the footage" in attempt(write_video(tmp_path / "other.mp4", [texture(0)] * 3))
     assert "is not the released street.mp4" in attempt(write_video(tmp_path / "street.mp4", [texture(0)] * 3))
@@ -100,10 +97,10 @@ def test_wrong_missing_and_renamed_footage(day, tmp_path):
 
 
 def test_validate_and_status_name_damaged_files(day, tmp_path, capsys):
-    store = Store(shutil.copytree(day[0] / "data", tmp_path / "data"))
-    write_video(store.clip_video("street-c000"), [texture(0)] * 5)
-    store.clip_labels("street-c001").unlink()
-    found = "\n".join(map(str, validate(store.root)))
+    folder = DatasetFolder(shutil.copytree(day[0] / "data", tmp_path / "data"))
+    write_video(folder.clip_video("street-c000"), [texture(0)] * 5)
+    folder.clip_labels("street-c001").unlink()
+    found = "\n".join(map(str, validate(folder.root)))
     for text in (
         "video.mp4: it has changed",
         "has 5 frames, but its labels have 24",
@@ -111,9 +108,9 @@ def test_validate_and_status_name_damaged_files(day, tmp_path, capsys):
         "c001: its labels are missing",
     ):
         assert text in found
-    assert main(["status", str(store.root), "street-c001"]) == 0
+    assert main(["status", str(folder.root), "street-c001"]) == 0
     assert "clips/street-c001/labels.npz is missing" in capsys.readouterr().out
-    assert main(["release", str(store.root), "--out", str(tmp_path / "public")]) == 2
+    assert main(["release", str(folder.root), "--out", str(tmp_path / "public")]) == 2
 
 
 def shifted_in_3d(labels, by):
@@ -179,16 +176,8 @@ def test_a_recoded_part_is_a_leak_but_another_moment_of_the_scene_is_not(street,
         "start": write_video(tmp_path / "a.mp4", images[:14]),
         "end": write_video(tmp_path / "b.avi", images[22:], codec="mpeg4"),
     }
-    whole, start, end = (
-        Print.of(name, split, name, Video(file))
-        for (name, file), split in zip(parts.items(), ("train", "test", "val"), strict=True)
-    )
-    assert [line.split(" show")[0] for line in leaks([whole, start, end])] == [
-        "whole (train) and start (test)",
-        "whole (train) and end (val)",
-    ]
-    assert len(list(leaks([Print("a", "train", "x", None), Print("b", "test", "x", None)]))) == 1
-    assert list(leaks([whole, replace(start, split="train")])) == []
+    whole, start, end = (tiny_frames(Video(file)) for file in parts.values())
+    assert share_moments(whole, start) and share_moments(end, whole) and not share_moments(start, end)
 
 
 @pytest.fixture(scope="module")

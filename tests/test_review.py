@@ -12,33 +12,30 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from helpers import BIN, given_keypoints, scene_truth
+from helpers import BIN, command, given_keypoints, scene_truth, stages_run
 from playwright.sync_api import expect, sync_playwright
 
 from dynacam.pipeline import Labels, open_dataset
-from dynacam.pipeline.building.forecast import damage, forecast
-from dynacam.pipeline.building.job import WorkerContext, run_job
-from dynacam.pipeline.building.plan import described, plan_jobs
+from dynacam.pipeline.dataset.folder import DatasetFolder
 from dynacam.pipeline.dataset.index import write_index
-from dynacam.pipeline.dataset.store import Store
+from dynacam.pipeline.dataset.records import read_record, write_record
 from dynacam.pipeline.decisions import apply
+from dynacam.pipeline.decisions import file as decisions_file
 from dynacam.pipeline.decisions.apply import UnappliedDecision
-from dynacam.pipeline.decisions.decision import Decision, append, read_decisions
+from dynacam.pipeline.decisions.decision import Decision
 from dynacam.pipeline.errors import InputError
 from dynacam.pipeline.review.session import Session
-from dynacam.pipeline.settings.manifest import read_manifest
 from dynacam.pipeline.skeleton import SMPL_JOINTS
 from dynacam.pipeline.viz.upright import upright
 
 
 def build(folder):
-    """A build's own work, without the flow around it."""
-    store, manifest = Store(folder / "data"), read_manifest(folder / "m.yaml")
-    with store.building():
-        labeller, (job,) = plan_jobs(manifest, store)
-        run_job(job, WorkerContext(store))
-        write_index(store, {"settings": described(manifest.settings), "models": labeller.record()})
-    return store.record(job.id)
+    command("build", folder / "m.yaml", "--out", folder / "data")
+    return read_record(DatasetFolder(folder / "data"), "street")
+
+
+def read_decisions(path):
+    return decisions_file.read(path).decisions
 
 
 @pytest.fixture(scope="module")
@@ -73,7 +70,7 @@ def test_a_decision_follows_its_person_through_new_numbers_and_new_boxes(labels)
     noise = np.random.default_rng(0).normal(0, 1.5, labels.box_xyxy.shape)
     rebuilt = labels.with_arrays(person_id=(labels.person_id + 1) % 4, box_xyxy=labels.box_xyxy + noise)
     found = apply.review(rebuilt, [decision(labels, "drop", 1)], "abcdef")
-    assert found.misfits == () and np.array_equal(found.labels.rejection == apply.DROPPED, labels.person_id == 1)
+    assert found.unapplied == () and np.array_equal(found.labels.rejection == apply.DROPPED, labels.person_id == 1)
 
 
 @pytest.mark.parametrize("change", ["gone", "exchanged", "twin", "footage", "shot"])
@@ -88,7 +85,7 @@ def test_a_decision_that_no_longer_fits_touches_no_one(labels, change):
         "shot": labels.frames(0, 30),
     }.get(change, labels)
     found = apply.review(rebuilt, [decision(labels, "drop", 1)], "other" if change == "footage" else "abc")
-    assert len(found.misfits) == 1 and found.labels is rebuilt
+    assert len(found.unapplied) == 1 and found.labels is rebuilt
 
 
 def test_a_merge_undoes_a_split_but_never_joins_two_people(labels):
@@ -97,7 +94,7 @@ def test_a_merge_undoes_a_split_but_never_joins_two_people(labels):
     assert np.array_equal(
         apply.review(labels, [split, decision(parted, "merge", 2, 4)], "abc").labels.person_id, labels.person_id
     )
-    assert "different places" in apply.review(labels, [decision(labels, "merge", 0, 1)], "abc").misfits[0]
+    assert "different places" in apply.review(labels, [decision(labels, "merge", 0, 1)], "abc").unapplied[0]
 
 
 @pytest.mark.parametrize("text", [None, "", "# mine\n", "\ufeffLINE\r\n\r\n# mine"])
@@ -105,7 +102,7 @@ def test_the_file_takes_a_further_decision_however_it_was_left(labels, tmp_path,
     one, file = decision(labels, "drop", 0), tmp_path / "review.jsonl"
     if text is not None:
         file.write_text(text.replace("LINE", one.model_dump_json()), encoding="utf-8", newline="")
-    append(file, one)
+    decisions_file.read(file).adding([one]).write(file)
     assert read_decisions(file) == [one] * (1 + ("LINE" in (text or "")))
     assert ("# mine" in file.read_text()) == ("# mine" in (text or ""))
     file.write_text("\n" + one.model_dump_json().replace("drop", "dorp"))
@@ -114,29 +111,29 @@ def test_the_file_takes_a_further_decision_however_it_was_left(labels, tmp_path,
 
 
 def test_decisions_reach_every_clip_survive_rebuilds_and_can_be_undone(folder):
-    session, store = Session(folder / "data"), Store(folder / "data")
-    before = {clip.id: clip.labels for clip in open_dataset(store.root).clips()}
-    (first, second), video = before, store.clip_video("street-c001").read_bytes()
+    session, dataset = Session(folder / "data"), DatasetFolder(folder / "data")
+    before = {clip.id: clip.labels for clip in open_dataset(dataset.root).clips()}
+    (first, second), video = before, dataset.clip_video("street-c001").read_bytes()
     (person, *_) = set(before[first].person_id.tolist()) & set(before[second].person_id.tolist())
     session.decide(first, "drop", 0, [person])
     with pytest.raises(UnappliedDecision, match="choose two"):
         session.decide(first, "merge", 0, [person])
-    assert damage(store, store.record("street")) == ["its review decisions have changed"]
-    assert forecast(read_manifest(folder / "m.yaml"), store.root)[0].reasons == ["its review decisions have changed"]
+    reason = "street: its review decisions have changed\n"
+    assert reason in command("status", dataset.root)
+    assert command("build", folder / "m.yaml", "--out", dataset.root, "--dry-run").startswith(reason)
 
-    assert "fit" not in build(folder).seconds
+    build(folder)
+    assert "fit" not in stages_run(dataset.root, "street")
     for clip in before:
-        labels = Labels.load(store.clip_labels(clip))
+        labels = Labels.load(dataset.clip_labels(clip))
         assert np.array_equal(labels.accepted, before[clip].accepted & (labels.person_id != person))
-    assert store.clip_video(second).read_bytes() == video
+    assert dataset.clip_video(second).read_bytes() == video
 
     # Another stature means a new fit.
     (folder / "m.yaml").write_text((folder / "m.yaml").read_text().replace('"size"', '"stature_m": 1.8, "size"'))
-    assert "misfits" not in build(folder).facts
-    source = open_dataset(store.root).source("street")
+    assert "unapplied_decisions" not in build(folder).facts
+    source = open_dataset(dataset.root).source("street")
     assert not source.accepted[source.person_id == person].any()
-    shutil.copy(folder / "m.yaml", folder / "renamed.yaml")
-    assert len(plan_jobs(read_manifest(folder / "renamed.yaml"), store)[1][0].decisions) == 1
 
     session = Session(folder / "data")
     session.decide(first, "trim-after", 19, [])
@@ -145,12 +142,14 @@ def test_decisions_reach_every_clip_survive_rebuilds_and_can_be_undone(folder):
     assert all(row["rejection"] for row in session.details(second)["rows"])
     rows = {row.clip: row for row in build(folder).rows}
     assert (rows[first].frames, rows[second].status, rows[second].reason) == (20, "rejected", "rejected in review")
-    assert sum(1 for _ in open_dataset(store.root).clip(first).frames()) == 20
+    assert sum(1 for _ in open_dataset(dataset.root).clip(first).frames()) == 20
 
-    (folder / "m.review.jsonl").unlink()
-    assert "fit" not in build(folder).seconds
-    source = open_dataset(store.root).source("street")
-    assert not set(source.rejection) & set(apply.REASONS) and len(Labels.load(store.clip_labels(first)).time_s) == 30
+    (folder / "m.review.jsonl").write_text("")
+    shutil.rmtree(dataset.cache)
+    build(folder)
+    assert "fit" not in stages_run(dataset.root, "street")
+    source = open_dataset(dataset.root).source("street")
+    assert not set(source.rejection) & set(apply.REASONS) and len(Labels.load(dataset.clip_labels(first)).time_s) == 30
 
 
 @contextmanager
@@ -206,11 +205,11 @@ def test_the_page_in_a_browser_with_5000_clips(folder, body, tmp_path):
     chromium = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
     if chromium is None:
         (pytest.fail if os.environ.get("CI") else pytest.skip)("no Chromium on the PATH")
-    store = Store(folder / "data")
-    record, description = store.record("street"), store.description()
+    dataset = DatasetFolder(folder / "data")
+    record, description = read_record(dataset, "street"), dataset.description()
     padding = [replace(record.rows[0], clip=f"more-{k}", quality=1.0) for k in range(4998)]
-    store.commit(replace(record, rows=record.rows + padding))
-    write_index(store, description)
+    write_record(dataset, replace(record, rows=record.rows + padding))
+    write_index(dataset, description)
     worst, other = (row.clip for row in sorted(record.rows, key=lambda row: row.quality))
 
     with served(folder) as url, sync_playwright() as driver:
@@ -243,7 +242,7 @@ def test_the_page_in_a_browser_with_5000_clips(folder, body, tmp_path):
         press("a", "accept in")
         expect(page.locator("#title")).to_have_text(other)
 
-        labels = upright(Labels.load(store.clip_labels(other)))
+        labels = upright(Labels.load(dataset.clip_labels(other)))
         row = np.flatnonzero(labels.accepted & (labels.frame == 9))[0]
         name = f"person_{labels.person_id[row]}"
         given = [other, labels.time_s[9] - labels.time_s[0], [name, *(f"{name}_{joint}" for joint in SMPL_JOINTS)]]

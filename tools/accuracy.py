@@ -12,17 +12,15 @@ from pathlib import Path
 
 import numpy as np
 from accuracy_cases import Case, as_coco17, cases, synthetic_case
-from measuring import arguments, portable, print_machine, print_table, use_threads
+from measuring import arguments, build_in_process, portable, print_machine, print_table, use_threads
 from scipy.ndimage import gaussian_filter1d
 
 from dynacam.benchmark.label_error import Comparison, Errors
 from dynacam.benchmark.real_truth import lens_of
 from dynacam.benchmark.tracking import tracking_scores
 from dynacam.pipeline.body.model import affine, load_body
-from dynacam.pipeline.building.job import WorkerContext
-from dynacam.pipeline.building.plan import plan_jobs
 from dynacam.pipeline.clips.labels import clip_labels
-from dynacam.pipeline.dataset.store import Store
+from dynacam.pipeline.dataset.folder import DatasetFolder
 from dynacam.pipeline.fitting.paper import label_clip
 from dynacam.pipeline.fitting.source import label_source
 from dynacam.pipeline.labels import Labels, groups
@@ -149,20 +147,20 @@ class Measurement:
 def build_speed(case: Case) -> list[str]:
     """Eight clips by each recipe, from the times that a build records. Rendering is charged to all of them."""
     seconds = {}
-    with tempfile.TemporaryDirectory() as folder, (store := Store(Path(folder))).building():
+    with tempfile.TemporaryDirectory() as folder:
         for name, settings in (
             ("world", {}),
             ("eft", {"recipe": "paper"}),
             ("prohmr", {"recipe": "paper", "fitter": "prohmr"}),
         ):
             manifest = Manifest.model_validate({"sources": [case.video], "clips": 8, "models": "portable", **settings})
-            seconds[name] = plan_jobs(manifest, store)[1][0].run(WorkerContext(store)).seconds
+            seconds[name] = build_in_process(manifest, DatasetFolder(Path(folder)))[1]
     world, render = sum(seconds["world"].values()), seconds["world"]["render"]
     per_clip = (render + seconds["world"]["clip labels"]) / 8
     # The second paper build finds the clips' perception in the cache, so it is added back.
+    perception = sum(seconds["eft"][stage] for stage in ("detect", "track", "observe"))
     paper = [
-        render + seconds["eft"]["clip labels"],
-        render + seconds["eft"]["perceive-clip"] + seconds["prohmr"]["clip labels"],
+        render + perception + seconds[name]["fit clips"] + seconds[name]["clip labels"] for name in ("eft", "prohmr")
     ]
     even = [(world - 8 * per_clip) / (spent / 8 - per_clip) for spent in paper]
     cells = (

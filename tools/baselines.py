@@ -14,7 +14,7 @@ from dynacam.benchmark.methods.catalog import BUNDLED
 from dynacam.benchmark.methods.interface import Settings
 from dynacam.benchmark.methods.still import standing_still
 from dynacam.benchmark.results import shown
-from dynacam.flows.contest import contest
+from dynacam.flows.leaderboard import run_leaderboard
 
 EVERYONE = [method.name for method in BUNDLED]
 TRACKERS = ["bytetrack", "bev-bytetrack", "t3dp-reimpl", "trace", "dynacam"]
@@ -22,7 +22,7 @@ TRACKERS = ["bytetrack", "bev-bytetrack", "t3dp-reimpl", "trace", "dynacam"]
 
 def board(dataset: Path, methods: list[str], online: bool = False) -> list[Ranking]:
     out = dataset.with_name(f"{dataset.name}-board" + "-online" * online)
-    done = contest(dataset, out, methods, Settings(models="portable", online=online))
+    done = run_leaderboard(dataset, out, methods, Settings(models="portable", online=online))
     print(*done.misses, sep="\n", end="")
     return done.rankings
 

@@ -10,7 +10,7 @@ from pathlib import Path
 import av
 from measuring import arguments, print_machine, print_table, seconds
 
-from dynacam.cli.main import EXPORT_FORMATS
+from dynacam.cli.parser import EXPORT_FORMATS
 from dynacam.pipeline import open_dataset
 
 BUILD = "build {footage} --out {data} --models portable"

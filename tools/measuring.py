@@ -4,17 +4,27 @@ import argparse
 import os
 import platform
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import cv2
 from threadpoolctl import threadpool_limits
 
+from dynacam.pipeline.building.inputs import Holdings, find_inputs
+from dynacam.pipeline.building.job import WorkerContext, run_job
+from dynacam.pipeline.building.plan import choose_models, plan_build
+from dynacam.pipeline.dataset.cache import read_timings
+from dynacam.pipeline.dataset.decision_log import DecisionLog
+from dynacam.pipeline.dataset.folder import DatasetFolder
+from dynacam.pipeline.dataset.lock import writing_dataset
+from dynacam.pipeline.labelling.models import Models
+from dynacam.pipeline.labelling.shot import perceive
 from dynacam.pipeline.models.catalog import Model, choose
 from dynacam.pipeline.perception.observations import Observations
-from dynacam.pipeline.perception.perceive import perceive, viewing_camera
-from dynacam.pipeline.video.decode import Reader, Video
-from dynacam.pipeline.video.frames import Frame
+from dynacam.pipeline.settings.fields import Manifest
+from dynacam.pipeline.stage import StageRunner
+from dynacam.pipeline.video.decode import Video
+from dynacam.pipeline.video.footage import Footage, ShotFootage
 from dynacam.pipeline.video.survey import Shot, Survey
 
 PETS_TEST = Shot(400, 795, None)
@@ -55,11 +65,19 @@ def seconds(work: Callable[[], object], repeats: int = 1) -> float:
 
 
 def perceive_shot(video: Path, survey: Survey, shot: Shot, threads: int) -> Observations:
-    def frames(stage: str) -> Iterator[Frame]:
-        return Reader(Video(video), threads).frames(shot.start, shot.stop)
+    footage = ShotFootage(Footage(Video(video), sha256=""), shot, survey)
+    return perceive(footage, Models(*portable(), {"name": "open"}), StageRunner(threads))
 
-    camera = viewing_camera(survey.size, survey.panoramic)
-    return perceive(frames, survey.time_s[shot.start : shot.stop], camera, *portable(), threads)
+
+def build_in_process(manifest: Manifest, folder: DatasetFolder) -> tuple[str, dict[str, float]]:
+    """Build a manifest's one video on one thread, without the flow. Gives its id, and the seconds of each stage."""
+    with writing_dataset(folder):
+        holdings, models = Holdings(folder), choose_models(manifest, folder)
+        (job,) = plan_build(
+            manifest.settings, find_inputs(manifest, holdings), holdings, models, DecisionLog(folder)
+        ).jobs
+        run_job(job, WorkerContext())
+    return job.id, read_timings(folder, job.id)
 
 
 def print_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:

@@ -16,13 +16,11 @@ from itertools import cycle, islice
 from pathlib import Path
 
 import numpy as np
-from measuring import arguments, print_machine, print_table
+from measuring import arguments, build_in_process, print_machine, print_table
 
 from dynacam.pipeline import Labels, load_body
-from dynacam.pipeline.building.job import WorkerContext, run_job
-from dynacam.pipeline.building.plan import plan_jobs
 from dynacam.pipeline.cores import available_cores
-from dynacam.pipeline.dataset.store import Store
+from dynacam.pipeline.dataset.folder import DatasetFolder
 from dynacam.pipeline.geometry import rotations
 from dynacam.pipeline.settings.fields import Manifest
 from dynacam.pipeline.synth.footage import Take, film
@@ -96,12 +94,10 @@ def _measured(videos: list[Path], per_row: bool) -> list[str]:
     found = []
     for video, times in ((videos[0], 1), (videos[0], 1), (videos[1], 1 if per_row else 10)):
         with tempfile.TemporaryDirectory() as folder:
-            store, start = Store(Path(folder)), time.perf_counter()
-            (job,) = plan_jobs(
-                Manifest.model_validate({"models": "portable", "clips": times, "sources": [video]}), store
-            )[1]
-            run_job(job, WorkerContext(store))
-            spent, labels = time.perf_counter() - start, Labels.load(store.source_labels(job.id))
+            dataset, start = DatasetFolder(Path(folder)), time.perf_counter()
+            manifest = Manifest.model_validate({"models": "portable", "clips": times, "sources": [video]})
+            name = build_in_process(manifest, dataset)[0]
+            spent, labels = time.perf_counter() - start, Labels.load(dataset.source_labels(name))
         units = len(labels) if per_row else len(labels.time_s)
         found.append((units, 1000 * spent / units))
     # getrusage would count the parent's peak as well.

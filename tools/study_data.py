@@ -10,13 +10,14 @@ from measuring import PETS_TEST
 from dynacam import flows
 from dynacam.benchmark.real_truth import lens_of, pets_truth
 from dynacam.pipeline import Labels, load_body, open_dataset
-from dynacam.pipeline.building.synthetic import SynthSettings
 from dynacam.pipeline.clips.labels import clip_labels
 from dynacam.pipeline.clips.render import render
+from dynacam.pipeline.dataset.folder import DatasetFolder
 from dynacam.pipeline.dataset.index import write_index
-from dynacam.pipeline.dataset.store import Record, Row, Store
+from dynacam.pipeline.dataset.records import Record, Row, write_record
 from dynacam.pipeline.paths.planner import plan_paths
 from dynacam.pipeline.settings.fields import Manifest, Source
+from dynacam.pipeline.settings.synth import SynthSettings
 from dynacam.pipeline.video.decode import Reader, Video, decode
 from dynacam.pipeline.video.encode import encoder
 
@@ -52,37 +53,37 @@ def synthetic_test(data: Path, work: Path) -> Path:
     return _synth(work / "test", scenes=16, travelling=6, seed=14, **_material(data, "test"))
 
 
-def _add(store: Store, name: str, source: str, labels: Labels) -> None:
-    labels.with_arrays(meta=labels.meta | {"source_id": source, "clip_id": name}).save(store.clip_labels(name))
-    store.commit(Record(name, "made", [Row(source, source, "test", "ok", "", name, labels.meta["kind"])]))
-    write_index(store, {})
+def _add(folder: DatasetFolder, name: str, source: str, labels: Labels) -> None:
+    labels.with_arrays(meta=labels.meta | {"source_id": source, "clip_id": name}).save(folder.clip_labels(name))
+    write_record(folder, Record(name, "imported", [Row(source, source, "test", "ok", "", name, labels.meta["kind"])]))
+    write_index(folder, {})
 
 
 def pets_test(data: Path, work: Path) -> Path:
     """Four clips of each kind from frames 401 to 795, with PETS's own truth."""
-    store, truth = Store(work / "pets"), pets_truth(data / "pets09").frames(PETS_TEST.start, PETS_TEST.stop)
-    if not store.description():
+    folder, truth = DatasetFolder(work / "pets"), pets_truth(data / "pets09").frames(PETS_TEST.start, PETS_TEST.stop)
+    if not folder.description():
         planned = plan_paths(truth, 100, [14], moves=["follow", "pan", "drift", "roll", "zoom", "pan", "shake", "roll"])
         paths = {f"pets-c{k:03d}": path for k, path in enumerate(islice(planned, 8))}
         reader, start = Reader(Video(data / "pets09" / "vtest.avi")), PETS_TEST.start
-        files = {store.clip_video(name): path for name, path in paths.items()}
+        files = {folder.clip_video(name): path for name, path in paths.items()}
         render(lambda a, b: reader.frames(start + a, start + b), truth.camera.at(0), truth.time_s, files)
         for name, path in paths.items():
-            _add(store, name, "pets", clip_labels(truth, path, load_body()))
-    return store.root
+            _add(folder, name, "pets", clip_labels(truth, path, load_body()))
+    return folder.root
 
 
-def _film(store: Store, name: str, source: str, labels: Labels, images: Iterable[np.ndarray]) -> None:
-    with encoder(store.clip_video(name), labels.size, labels.time_s) as write:
+def _film(folder: DatasetFolder, name: str, source: str, labels: Labels, images: Iterable[np.ndarray]) -> None:
+    with encoder(folder.clip_video(name), labels.size, labels.time_s) as write:
         for image in images:
             write(image)
-    _add(store, name, source, labels)
+    _add(folder, name, source, labels)
 
 
 def interrupted(dataset: Path, work: Path) -> Path:
     """Two clips of each group scene: a slab hides the subject for 1.5 s, or it cuts between two cameras."""
-    store, opened = Store(work / f"{dataset.name}-interrupted"), open_dataset(dataset)
-    sources = [] if store.description() else sorted(set(opened.index["source"]))
+    folder, opened = DatasetFolder(work / f"{dataset.name}-interrupted"), open_dataset(dataset)
+    sources = [] if folder.description() else sorted(set(opened.index["source"]))
     for source in (name for name in sources if name.startswith(("street", "plaza", "panorama"))):
         first, second = opened.clip(f"{source}-c000"), opened.clip(f"{source}-c001")
         a, b = first.labels.frames(0, 50), second.labels.frames(50, 100)
@@ -93,7 +94,7 @@ def interrupted(dataset: Path, work: Path) -> Path:
             "K": np.concatenate([a["K"], b["K"]]),
         }
         cut = Labels(**frames, **boxes, image_size=a.image_size, meta={"kind": "cutting", "labels_from": "exact"})
-        _film(store, f"{source}-cut", source, cut, [*islice(first.frames(), 50), *islice(second.frames(), 50, None)])
+        _film(folder, f"{source}-cut", source, cut, [*islice(first.frames(), 50), *islice(second.frames(), 50, None)])
 
         labels, images = first.labels, list(first.frames())
         hidden = np.isin(labels.frame, range(100)[HIDDEN_FRAMES])
@@ -104,10 +105,10 @@ def interrupted(dataset: Path, work: Path) -> Path:
         middle = labels["box_xyxy"][:, ::2].mean(1)
         accepted = labels.usable & ~(hidden & (middle > left) & (middle < right))
         _film(
-            store,
+            folder,
             f"{source}-slab",
             source,
             labels.with_arrays(accepted=accepted, meta=labels.meta | {"kind": "occluded"}),
             images,
         )
-    return store.root
+    return folder.root

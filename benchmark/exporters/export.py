@@ -7,8 +7,8 @@ from pathlib import Path
 from dynacam.benchmark.exporters import flat, motion, released, text
 from dynacam.benchmark.exporters.item import Item, Options
 from dynacam.benchmark.inputs import case_of, label_files, read_labels
+from dynacam.pipeline.dataset.folder import DESCRIPTION
 from dynacam.pipeline.dataset.reader import open_dataset
-from dynacam.pipeline.dataset.store import DESCRIPTION
 from dynacam.pipeline.errors import InputError
 from dynacam.pipeline.files import checked_name, claim_folder, write_json
 
@@ -45,7 +45,7 @@ def export(
     if not files:
         raise InputError(f"{folder} has no clips to export")
     if is_truth := (folder / DESCRIPTION).exists():
-        rows = [row for record in open_dataset(folder).records() for row in record.rows]
+        rows = open_dataset(folder).rows()
         splits = {checked_name(row.clip or row.source): row.split or "test" for row in rows}
     found = label_files(predictions, False) if predictions else {}
 

@@ -11,12 +11,16 @@ import numpy as np
 from dynacam.benchmark.importers import convert, flat_sets, joint_sets, released, smpl_sets
 from dynacam.benchmark.importers.convert import Options, Sequence, Sequences
 from dynacam.pipeline.cores import available_cores
-from dynacam.pipeline.dataset.index import write_index, write_overview
-from dynacam.pipeline.dataset.store import Record, Row, Store
+from dynacam.pipeline.dataset.folder import DatasetFolder
+from dynacam.pipeline.dataset.index import write_index
+from dynacam.pipeline.dataset.lock import writing_dataset
+from dynacam.pipeline.dataset.records import Record, Row, read_record, refuse_taken_id, write_record
+from dynacam.pipeline.dataset.video_files import VideoFiles
 from dynacam.pipeline.errors import InputError
 from dynacam.pipeline.files import checked_name, content_key
 from dynacam.pipeline.geometry import boxes
 from dynacam.pipeline.labels import Labels
+from dynacam.pipeline.report.renewal import renew_report
 from dynacam.pipeline.video.decode import Video, decode, probe
 from dynacam.pipeline.video.encode import encoder
 from dynacam.pipeline.video.stills import read_still, stored_size
@@ -39,7 +43,10 @@ MAX_REPROJECTION_ERROR = 0.08
 
 
 def _write_video(frames: list[Path] | Path, time_s: np.ndarray, path: Path) -> np.ndarray:
-    """Gives the least size, the greatest, and its own. Padding goes right and below, so pixels keep their place."""
+    """Encode pictures as a video. Gives the pictures' least size, their greatest, and the video's.
+
+    Padding goes right and below, so pixels keep their place.
+    """
     if isinstance(frames, list):
         sizes, pictures = np.array(list(map(stored_size, frames))), (read_still(file, upright=False) for file in frames)
     else:
@@ -61,11 +68,12 @@ def _completed(labels: Labels) -> Labels:
     return labels.with_arrays(box_xyxy=box, in_view=in_view, accepted=labels.usable & in_view)
 
 
-def _store(name: str, sequence: Sequence, source_format: str, store: Store) -> Record:
-    labels, files = sequence.labels, [store.clip_labels(name), store.source_labels(name)]
+def _store(name: str, sequence: Sequence, source_format: str, folder: DatasetFolder) -> Record:
+    """Write one sequence as a clip that is its own source, and record it."""
+    labels, files, key = sequence.labels, VideoFiles(folder, name), content_key(source_format, name)
     if sequence.frames is not None:
-        store.claim(name, store.clip_video(name))
-        least, most, size = _write_video(sequence.frames, labels.time_s, store.clip_video(name)).tolist()
+        with files.writing(folder.clip_video(name), key) as video:
+            least, most, size = _write_video(sequence.frames, labels.time_s, video).tolist()
         varies = {"picture_sizes": [least, most]} if least != most else {}
         labels = labels.with_arrays(image_size=np.array(size), meta=labels.meta | varies)
     meta = {"kind": "other", **labels.meta, "source_id": name, "clip_id": name, "labels_from": source_format}
@@ -74,37 +82,33 @@ def _store(name: str, sequence: Sequence, source_format: str, store: Store) -> R
     error, reason = convert.reprojection_error(labels.rows(labels.usable), seen), ""
     if error > MAX_REPROJECTION_ERROR:
         reason = f"its 3D labels project {error:.2f} person sizes from its 2D points; check units, axes and --root"
-    for file in files:
-        store.claim(name, file)
-        labels.save(file)
+    for file in (folder.clip_labels(name), folder.source_labels(name)):
+        with files.writing(file, key):
+            labels.save(file)
     people = len(np.unique(labels.person_id[labels.usable]))
     facts = name, labels.meta["kind"], None, None, len(labels.time_s), people
     row = Row(name, name, sequence.split, "rejected" if reason else "ok", reason, *facts)
-    key, files = content_key(source_format, name), files + [store.clip_video(name)] * (sequence.frames is not None)
-    for file in files:
-        store.stamp(file, key)
     about = {"imported_from": source_format, "split": sequence.split, "has_frames": sequence.frames is not None}
-    return Record(name, key, [row], {store.name_of(file): key for file in files}, facts=about)
+    return files.commit(Record(name, "imported", [row], facts=about))
 
 
 def import_truth(source_format: str, path: Path, out: Path, options: Options) -> list[Record]:
-    """Adds to the dataset in `out`. A malformed clip is recorded as failed, unless no clip at all can be read."""
-    store, records, failures = Store(out.absolute()), [], {}
+    """Add clips to the dataset in `out`. A malformed clip is recorded as failed, unless none at all can be read."""
+    folder, records, failures = DatasetFolder(out.absolute()), [], {}
 
     def bring(name: str, read: Callable[[], Sequence]) -> Record | str:
         try:
-            store.commit(record := _store(name, read(), source_format, store))
+            return _store(name, read(), source_format, folder)
         except InputError as error:
             return str(error)
-        return record
 
-    with store.building(), ThreadPoolExecutor(cores := available_cores()) as pool:
+    with writing_dataset(folder), ThreadPoolExecutor(cores := available_cores()) as pool:
         sequences, names = iter(READERS[source_format](path, options)), set()
         # A few at a time, because a reader may hold its whole annotation file.
         while batch := list(islice(sequences, 8 * cores)):
             for name, _ in batch:
-                earlier = store.record(checked_name(name))
-                if name in names or (earlier and earlier.outputs and "imported_from" not in earlier.facts):
+                refuse_taken_id(folder, checked_name(name), "imported", imported_from=source_format)
+                if name in names:
                     raise InputError(f"{out} would hold two clips named {name}; import them into separate folders")
                 names.add(name)
             for (name, _), outcome in zip(batch, pool.map(lambda pair: bring(*pair), batch), strict=True):
@@ -116,9 +120,9 @@ def import_truth(source_format: str, path: Path, out: Path, options: Options) ->
             first = next((f"{name}: {cause}" for name, cause in failures.items()), None)
             raise InputError(first or f"{path} holds no {source_format} annotations")
         for name, cause in failures.items():
-            records.append(Record(name, "", [Row(name, name, None, "failed", cause)]))
-            if store.record(name) is None:
-                store.commit(records[-1])
-        write_index(store, store.description())
-        write_overview(store)
+            records.append(Record(name, "imported", [Row(name, name, None, "failed", cause)]))
+            if read_record(folder, name) is None:
+                write_record(folder, records[-1])
+        write_index(folder, folder.description())
+        renew_report(folder)
     return records

@@ -2,18 +2,14 @@
 
 from dynacam.benchmark.methods import stages
 from dynacam.benchmark.methods.interface import Task
+from dynacam.pipeline.labelling.moving_camera import follow_background, solve_travel
 from dynacam.pipeline.labels import Labels
-from dynacam.pipeline.odometry.bundle import Odometry, odometry
-from dynacam.pipeline.odometry.scale import scale_by_feet, under_cameras
-
-
-def patch_odometry(task: Task) -> tuple[Odometry, float]:
-    """With its metres per unit. DPVO does not mask people; doing so only helps it."""
-    found = odometry(task.shared(stages.background_points), task.camera, task.time_s)
-    return found, scale_by_feet(found, stages.steadied(task.shared(stages.frame_bodies)), task.camera)
+from dynacam.pipeline.odometry.scale import under_cameras
 
 
 def run(task: Task) -> Labels:
-    found, scale = task.shared(patch_odometry)
-    cameras = stages.poses_of(found.R_camera_world, scale * found.centre)
-    return stages.steadied(under_cameras(task.shared(stages.frame_bodies), cameras))
+    shared, bodies = stages.SharedStages(task), task.shared(stages.frame_bodies)
+    # DPVO does not mask people; doing so only helps it.
+    points = shared(follow_background, stages.shot_of(task), task.shared(stages.observations))
+    travel = shared(solve_travel, points, bodies, task.camera, stages.models_of(task))
+    return stages.steadied(under_cameras(bodies, stages.poses_of(travel.R_camera_world, travel.centre_m)))

@@ -20,7 +20,7 @@ USUAL_TRACK = "the video and its first intrinsics"
 
 @dataclass(frozen=True)
 class Settings:
-    """The same for every method of a run."""
+    """What a run gives to every one of its methods."""
 
     intrinsics: bool = True
     first_boxes: bool = False
@@ -38,7 +38,7 @@ class Settings:
 
 @dataclass
 class Task:
-    """One clip. A sliding window's motion lies in its later intrinsics, so those are not here."""
+    """One clip, as a method gets it. A sliding window's motion lies in its later intrinsics, so those are left out."""
 
     video: Path
     K_first: np.ndarray | None
@@ -47,7 +47,7 @@ class Task:
     threads: int = 1
     log: Path | None = None
     truth: Labels | None = None
-    """Only for controls and oracles."""
+    """The true labels. Only controls and oracles get them."""
     stages: dict[Any, tuple[Any, dict[Any, float]]] = field(default_factory=dict)
     """Each shared result, with the seconds of every stage that went into it."""
     _charges: list[dict[Any, float]] = field(default_factory=lambda: [{}])
@@ -66,22 +66,26 @@ class Task:
 
     @property
     def camera(self) -> Pinhole:
-        """The first frame's, or else the TRACE paper's guess."""
+        """The first frame's intrinsics if they are given, or else those that the TRACE paper assumes."""
         return Pinhole(assumed_intrinsics(self.size) if self.K_first is None else self.K_first, self.size)
 
-    def shared[Value](self, stage: Callable[[Task], Value]) -> Value:
-        """A stage's result. It is computed once per clip, and its time is charged to every method that uses it."""
-        if stage not in self.stages:
-            self.stages[stage] = self.timed(stage)
-        value: Value = self.stages[stage][0]
-        self._charges[-1].update(self.stages[stage][1])
+    def shared[Value](self, stage: Callable[[Task], Value], key: Any = None) -> Value:
+        """Give a stage's result. It is computed once per clip, and its time is charged to every method that uses it.
+
+        The stage is known by `key`, or else by itself.
+        """
+        if (key := key or stage) not in self.stages:
+            self.stages[key] = self.timed(stage)
+        value: Value = self.stages[key][0]
+        self._charges[-1].update(self.stages[key][1])
         return value
 
     def loaded[Value](self, load: Callable[[], Value]) -> Value:
-        """Loading a model is charged to no clip."""
+        """Load a model, without charging the time to any clip."""
         return self.timed(lambda task: load())[0]
 
     def timed[Value](self, work: Callable[[Task], Value]) -> tuple[Value, dict[Any, float]]:
+        """Do some work. Gives its result, and the seconds of the work itself and of each shared stage that it used."""
         start, before = time.perf_counter(), self._elsewhere_s
         self._charges.append(charges := {})
         try:

@@ -8,10 +8,9 @@ import numpy as np
 
 from dynacam.benchmark.bodies import Bodies
 from dynacam.benchmark.methods.interface import Settings
-from dynacam.benchmark.methods.running import ClipJob, Entrant, dataset_jobs
+from dynacam.benchmark.methods.running import ClipJob, MethodRun, dataset_jobs
 from dynacam.pipeline.building.job import WorkerContext
 from dynacam.pipeline.cores import available_cores
-from dynacam.pipeline.dataset.store import Store
 from dynacam.pipeline.errors import InputError
 from dynacam.pipeline.geometry.cameras import focal_from_fov, intrinsics
 from dynacam.pipeline.labels import Labels
@@ -20,23 +19,23 @@ from dynacam.pipeline.video.decode import Video, probe
 from dynacam.pipeline.viz.overlay import write_video_overlay
 
 
-def _run(jobs: Sequence[ClipJob], entrant: Entrant, overlay: bool, progress: Progress) -> dict[str, str]:
-    """Gives each clip with the reason why it failed, or an empty one."""
+def _run(jobs: Sequence[ClipJob], method_run: MethodRun, overlay: bool, progress: Progress) -> dict[str, str]:
+    """Run a method on clips. Gives each clip with the reason why it failed, or an empty one."""
     for done, job in enumerate(jobs):
-        file = entrant.folder.file(job.id)
+        file = method_run.folder.file(job.id)
         if job.pending():
             progress(job.id, done, len(jobs))
             file.with_name("overlay.mp4").unlink(missing_ok=True)
-            job.run(WorkerContext(Store(entrant.folder.root), available_cores()))
+            job.run(WorkerContext(available_cores()))
         if overlay and file.exists() and not file.with_name("overlay.mp4").exists():
             labels = Labels.load(file)
             write_video_overlay(
                 job.video, labels, Bodies(job.settings.smpl).of(labels, -1), file.with_name("overlay.mp4")
             )
     outcome = dict.fromkeys((job.id for job in jobs), "")
-    for clip in entrant.close(list(outcome)):
-        last = entrant.log(clip).read_text(encoding="utf-8", errors="replace").splitlines()[-1]
-        outcome[clip] = f"{last} (see {entrant.log(clip)})"
+    for clip in method_run.close(list(outcome)):
+        last = method_run.log(clip).read_text(encoding="utf-8", errors="replace").splitlines()[-1]
+        outcome[clip] = f"{last} (see {method_run.log(clip)})"
     return outcome
 
 
@@ -49,8 +48,8 @@ def predict_dataset(
     overlay: bool = False,
     progress: Progress = silent,
 ) -> dict[str, str]:
-    entrant = Entrant.of(method, out, settings)
-    return _run(dataset_jobs(dataset, split, settings, [entrant]), entrant, overlay, progress)
+    method_run = MethodRun.of(method, out, settings)
+    return _run(dataset_jobs(dataset, split, settings, [method_run]), method_run, overlay, progress)
 
 
 def predict_video(
@@ -62,7 +61,7 @@ def predict_video(
     boxes_first: np.ndarray | None = None,
     overlay: bool = True,
 ) -> dict[str, str]:
-    """`video` may be a folder of frames. `fov_deg` is horizontal."""
+    """Run a method on one video or folder of frames. `fov_deg` is horizontal."""
     found = probe(Video(video))
     if found.mapping is not None:
         raise InputError(f"{video.name} is a panorama; cut clips from it with `dynacam build` first")
@@ -72,7 +71,7 @@ def predict_video(
         raise InputError("--box: expected left, top, right and bottom, in that order")
     K = None if fov_deg is None else intrinsics(focal_from_fov(fov_deg, found.size[0]), found.size)
     settings = replace(settings, intrinsics=K is not None, first_boxes=boxes_first is not None)
-    entrant = Entrant.of(method, out, settings)
+    method_run = MethodRun.of(method, out, settings)
     # A dataset's clips all have one file name.
     name = video.absolute().parent.name if video.name == "video.mp4" else video.absolute().stem
-    return _run([ClipJob(name, video, None, settings, (entrant,), K, boxes_first)], entrant, overlay, silent)
+    return _run([ClipJob(name, video, None, settings, (method_run,), K, boxes_first)], method_run, overlay, silent)

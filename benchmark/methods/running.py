@@ -18,9 +18,9 @@ from dynacam.benchmark.methods.subjects import chosen
 from dynacam.benchmark.points import boxes_of
 from dynacam.benchmark.prediction_folder import PredictionFolder
 from dynacam.pipeline.building.job import WorkerContext
-from dynacam.pipeline.dataset.store import DESCRIPTION, Record, Row
+from dynacam.pipeline.dataset.folder import DESCRIPTION
 from dynacam.pipeline.errors import InputError
-from dynacam.pipeline.files import content_key, sha256_of
+from dynacam.pipeline.files import content_key, sha256_of, write_text
 from dynacam.pipeline.footage_files import frame_files
 from dynacam.pipeline.labels import Labels
 
@@ -40,15 +40,15 @@ def _hardware(threads: int) -> str:
 
 
 @dataclass(frozen=True)
-class Entrant:
-    """A method with its folder. It travels to workers by name."""
+class MethodRun:
+    """A method, with the folder that its predictions go into. The method travels to workers by its name."""
 
     method: str
     folder: PredictionFolder
     version: Any
 
     @classmethod
-    def of(cls, name: str, out: Path, settings: Settings) -> Entrant:
+    def of(cls, name: str, out: Path, settings: Settings) -> MethodRun:
         method = method_named(name)
         note = method.note + ", online" * (settings.online and method.can_be_online)
         facts = {"method": method.name, "given": settings.given, "note": note, "role": method.role}
@@ -69,14 +69,19 @@ class Entrant:
 
 @dataclass(frozen=True)
 class ClipJob:
+    """Run several methods on one clip."""
+
     id: str
     video: Path
     truth: Path | None
     settings: Settings
-    entrants: tuple[Entrant, ...]
+    runs: tuple[MethodRun, ...]
     K_first: np.ndarray | None = None
     boxes_first: np.ndarray | None = None
-    origin: str = ""
+
+    @property
+    def footage(self) -> Path:
+        return self.video
 
     @property
     def key(self) -> str:
@@ -85,24 +90,28 @@ class ClipJob:
         files = [sha256_of(file) for file in (*footage, self.truth) if file is not None]
         return content_key(files, known, self.settings.subjects, self.settings.online)
 
-    def pending(self) -> list[tuple[Entrant, str]]:
-        """Each with the key that its result will carry."""
+    def pending(self) -> list[tuple[MethodRun, str]]:
+        """List the methods that have no current result for this clip, each with the key that its result will carry."""
         own = self.key
         keyed = [
-            (entrant, content_key(own, entrant.version), entrant.folder.file(self.id)) for entrant in self.entrants
+            (method_run, content_key(own, method_run.version), method_run.folder.file(self.id))
+            for method_run in self.runs
         ]
         return [(e, key) for e, key, file in keyed if not file.exists() or Labels.load(file).meta.get("key") != key]
 
-    def run(self, context: WorkerContext) -> Record:
+    def run(self, context: WorkerContext) -> None:
         task = Task(self.video, self.K_first, self.boxes_first, self.settings, context.threads)
         pending = self.pending()
-        for done, (entrant, key) in enumerate(pending):
-            method = method_named(entrant.method)
+        for done, (method_run, key) in enumerate(pending):
+            method = method_named(method_run.method)
             context.progress(method.name, done, len(pending))
-            task.truth, task.log = Labels.load(self.truth) if method.role and self.truth else None, entrant.log(self.id)
-            entrant.folder.file(self.id).unlink(missing_ok=True)
+            task.truth, task.log = (
+                Labels.load(self.truth) if method.role and self.truth else None,
+                method_run.log(self.id),
+            )
+            method_run.folder.file(self.id).unlink(missing_ok=True)
             task.log.unlink(missing_ok=True)
-            entrant.folder.begin()
+            method_run.folder.begin()
             try:
                 labels, charges = task.timed(method.run)
                 labels = chosen(labels, self.boxes_first, self.settings.subjects)
@@ -113,11 +122,15 @@ class ClipJob:
                 continue
             seconds = sum(charges.values())
             about = {"key": key, "method": method.name, "seconds": seconds, "hardware": _hardware(context.threads)}
-            entrant.folder.save(self.id, labels.with_arrays(meta=labels.meta | about))
-        return Record(self.id, "ran", [Row(self.id, self.id, None, "ok")])
+            method_run.folder.save(self.id, labels.with_arrays(meta=labels.meta | about))
+
+    def record_failure(self, reason: str) -> None:
+        for method_run, _ in self.pending():
+            method_run.folder.begin()
+            write_text(method_run.log(self.id), f"{reason}\n")
 
 
-def dataset_jobs(dataset: Path, split: str | None, settings: Settings, entrants: Sequence[Entrant]) -> list[ClipJob]:
+def dataset_jobs(dataset: Path, split: str | None, settings: Settings, runs: Sequence[MethodRun]) -> list[ClipJob]:
     if not (dataset / DESCRIPTION).exists():
         raise InputError(f"{dataset} is not a DynaCam dataset")
     jobs = []
@@ -129,7 +142,7 @@ def dataset_jobs(dataset: Path, split: str | None, settings: Settings, entrants:
             K = truth.K[np.isfinite(truth.K).all((1, 2)).argmax()]
         if settings.first_boxes and truth.usable.any():
             box = boxes_of(truth.rows(truth.usable & (truth.frame == truth.frame[truth.usable].min())))
-        jobs.append(ClipJob(clip, video, file, settings, tuple(entrants), K, box))
+        jobs.append(ClipJob(clip, video, file, settings, tuple(runs), K, box))
     if not jobs:
         raise InputError(f"{dataset} has no clips" + (f" in its {split} split" if split else ""))
     return jobs

@@ -117,8 +117,8 @@ async function open(at) {
     video.play().catch(() => {});
   }
   $("title").textContent = clip.id;
-  const misfits = details.misfits.map((line) => `not applied: ${line}`);
-  $("about").textContent = [`${state.at + 1} of ${state.clips.length}`, `quality ${clip.quality.toFixed(2)}`, clip.reason, ...misfits].filter(Boolean).join(" · ");
+  const unapplied = details.unapplied.map((line) => `not applied: ${line}`);
+  $("about").textContent = [`${state.at + 1} of ${state.clips.length}`, `quality ${clip.quality.toFixed(2)}`, clip.reason, ...unapplied].filter(Boolean).join(" · ");
   list();
 }
 

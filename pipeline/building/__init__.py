@@ -1,1 +1,1 @@
-"""The stages of a build, as plain functions."""
+"""Turn footage and settings into a dataset. `plan` makes a job for each video, and `video` carries one out."""

@@ -1,32 +1,20 @@
 """A unit of work that a flow can hand to any worker."""
 
 import gc
-import time
-from collections import defaultdict
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from pathlib import Path
 from typing import Protocol
 
-from dynacam.pipeline.dataset.store import Record, Store
 from dynacam.pipeline.errors import InputError
 from dynacam.pipeline.progress import Progress, silent
 
 
 @dataclass(frozen=True)
 class WorkerContext:
-    """Where a job runs."""
+    """What the worker that runs a job offers it."""
 
-    store: Store
     threads: int = 1
     progress: Progress = silent
-    seconds: dict[str, float] = field(default_factory=lambda: defaultdict(float))
-
-    @contextmanager
-    def timing(self, stage: str) -> Iterator[None]:
-        start = time.perf_counter()
-        yield
-        self.seconds[stage] += time.perf_counter() - start
 
 
 class Job(Protocol):
@@ -34,26 +22,32 @@ class Job(Protocol):
     def id(self) -> str: ...
 
     @property
-    def origin(self) -> str: ...
+    def footage(self) -> Path | None:
+        """The file or folder that the job reads, whose size tells how long the job will take."""
 
-    @property
-    def key(self) -> str:
-        """Of everything that the result depends on."""
+    def run(self, context: WorkerContext) -> None:
+        """Do the work and store its results."""
 
-    def run(self, context: WorkerContext) -> Record: ...
+    def record_failure(self, reason: str) -> None:
+        """Store why the work could not be done."""
 
 
-def run_job(job: Job, context: WorkerContext) -> None:
-    """Do a job and record it. Bad input is recorded too; any other error is raised, and worth another try."""
+def run_job(job: Job, context: WorkerContext) -> str | None:
+    """Do a job within its share of the cores.
+
+    Bad input is recorded, and its reason returned. Any other error is raised, because another try may succeed.
+    """
     import cv2
     from threadpoolctl import threadpool_limits
 
     cv2.setNumThreads(context.threads)
     try:
         with threadpool_limits(context.threads):
-            context.store.commit(job.run(context))
+            job.run(context)
     except InputError as error:
-        context.store.commit_failure(job.id, job.origin, str(error))
+        job.record_failure(str(error))
+        return str(error)
     finally:
         # Decoders hold hundreds of megabytes in a few objects, too few to set off a collection.
         gc.collect()
+    return None

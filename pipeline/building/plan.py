@@ -1,117 +1,95 @@
 """From a manifest to jobs. Nothing heavy is imported here, so a build with nothing to do ends at once."""
 
-import re
-from collections import defaultdict
-from collections.abc import Container
+from collections import Counter
 from dataclasses import dataclass
-from functools import cache
-from pathlib import Path
-from typing import Any
 
-from dynacam.pipeline.building.job import WorkerContext
-from dynacam.pipeline.dataset.inputs import name_sources
-from dynacam.pipeline.dataset.store import Record, Store
-from dynacam.pipeline.decisions.decision import Decision, read_decisions
-from dynacam.pipeline.files import OPEN_BODY_FILE, content_key, sha256_of
-from dynacam.pipeline.models.catalog import Model, choose
-from dynacam.pipeline.settings.fields import Manifest, Settings, Source
-
-VERSIONS = {"survey": 2, "perceive": 2, "fit": 1, "paths": 1, "render": 1, "film": 1}
-"""Raise a stage's number when the same input would give another result."""
-
-
-@dataclass(frozen=True)
-class Labeller:
-    """The models that make a build's labels."""
-
-    detector: Model
-    pose: Model
-    body: dict[str, str]
-
-    def record(self) -> dict[str, Any]:
-        return {"detector": self.detector.record(), "pose": self.pose.record(), "body": self.body}
-
-    def __str__(self) -> str:
-        return f"detector {self.detector.name}, pose {self.pose.name}, body {self.body['name']}"
+from dynacam.pipeline.building.inputs import Holdings, Inputs
+from dynacam.pipeline.building.naming import name_videos
+from dynacam.pipeline.building.staleness import decisions_changed, footage_by_id, reasons_to_build
+from dynacam.pipeline.building.video_job import FILE_FIELDS, VideoJob
+from dynacam.pipeline.dataset.cache import hash_of
+from dynacam.pipeline.dataset.decision_log import DecisionLog
+from dynacam.pipeline.dataset.folder import DatasetFolder
+from dynacam.pipeline.dataset.records import Record
+from dynacam.pipeline.decisions.decision import Decision, by_video
+from dynacam.pipeline.files import OPEN_BODY_FILE, sha256_of
+from dynacam.pipeline.labelling.models import Models
+from dynacam.pipeline.models.catalog import choose
+from dynacam.pipeline.settings.fields import Manifest, Settings
 
 
 @dataclass(frozen=True)
-class VideoJob:
-    id: str
-    source: Source
-    settings: Settings
-    labeller: Labeller
-    hashes: dict[str, str]
-    """Of the source's files, by field: path, detections, keypoints."""
-    decisions_file: Path
-    decisions: tuple[Decision, ...] = ()
+class Plan:
+    """What a build is going to do."""
+
+    jobs: list[VideoJob]
+    """One for each video that is at hand, up to date or not."""
+    reasons: dict[str, list[str]]
+    """Why each job must run, by its id. The list is empty for one that need not."""
+    absent: list[str]
+    """The ids of the videos that the manifest names, but whose footage is not at hand."""
+    notes: list[str]
 
     @property
-    def origin(self) -> str:
-        return str(self.source.path.resolve())
-
-    @property
-    def resolved(self) -> dict[str, Any]:
-        """The source's settings, with files named by their contents."""
-        return self.source.model_dump(mode="json", exclude_defaults=True, exclude={"id", *self.hashes}) | {
-            "file": self.source.path.name,
-            "sha256": self.hashes,
-        }
-
-    @property
-    def key(self) -> str:
-        review = [str(self.decisions_file), [decision.model_dump() for decision in self.decisions]]
-        return content_key(VERSIONS, self.id, self.resolved, described(self.settings), self.labeller.record(), review)
-
-    def run(self, context: WorkerContext) -> Record:
-        from dynacam.pipeline.building.video import VideoBuild
-
-        return VideoBuild(self, context).run()
+    def stale_jobs(self) -> list[VideoJob]:
+        return [job for job in self.jobs if self.reasons[job.id]]
 
 
-def described(settings: Settings) -> dict[str, Any]:
-    """Without the choice of models, which is recorded by its outcome."""
-    return settings.model_dump(mode="json", exclude={"models", "detector", "pose", "smpl"})
-
-
-def choose_labeller(settings: Settings, store: Store) -> Labeller:
-    recorded = store.description().get("models", {})
+def choose_models(settings: Settings, folder: DatasetFolder) -> Models:
+    """Choose and fetch the models. Where the settings leave it open, a dataset keeps those that it has used."""
+    recorded = folder.description().get("models", {})
     body = {"name": "open", "sha256": sha256_of(OPEN_BODY_FILE)}
     if settings.smpl is not None:
-        body = {"name": "smpl", "sha256": store.hash_of(settings.smpl)}
+        body = {"name": "smpl", "sha256": hash_of(folder, settings.smpl)}
         if body != recorded.get("body"):
             from dynacam.pipeline.body.model import load_body
 
             load_body(settings.smpl)
-    return Labeller(
+    return Models(
         choose("detector", settings.models, settings.detector, recorded.get("detector", {})),
         choose("pose", settings.models, settings.pose, recorded.get("pose", {})),
         body,
+        settings.smpl,
     )
 
 
-def _decisions_file(manifest: Manifest, store: Store, video: str) -> Path:
-    """Absolute, or within the dataset. A video keeps its decisions even if it is now named in another way."""
-    usual, record = manifest.review or Path("review.jsonl"), store.record(video)
-    earlier = Path(record.decisions_file) if record and record.decisions_file else usual
-    return earlier if not (store.root / usual).exists() and (store.root / earlier).exists() else usual
+def link_manifest(log: DecisionLog, manifest: Manifest) -> None:
+    """Bring a manifest's own decisions into the dataset's."""
+    if manifest.review is not None and manifest.file is not None:
+        log.link(manifest.file, manifest.review)
+    elif manifest.review is not None:
+        log.take_over(manifest.review)
 
 
-def _by_video(decisions: list[Decision], videos: Container[str]) -> dict[str, list[Decision]]:
-    found = defaultdict(list)
-    for decision in decisions:
-        found[decision.source if decision.source in videos else re.sub(r"-s\d+$", "", decision.source)].append(decision)
-    return found
+def _unapplied(decisions: dict[str | None, list[Decision]], others: list[Record]) -> list[str]:
+    """Say which decisions this build has no job for."""
+    sources = Counter(decision.source for decision in decisions[None])
+    notes = [f"Review decisions on {name} are not applied: the dataset does not have that footage" for name in sources]
+    waiting = [record.id for record in others if decisions_changed(record, decisions[record.id])]
+    return notes + [f"New review decisions on {name} are not applied: this build lacks its footage" for name in waiting]
 
 
-def plan_jobs(manifest: Manifest, store: Store) -> tuple[Labeller, list[VideoJob]]:
-    sources = name_sources(manifest.sources, {r.id: Path(r.origin) for r in store.records() if r.origin})
-    settings, jobs = manifest.settings, []
-    labeller = choose_labeller(settings, store)
-    read = cache(lambda file: _by_video(read_decisions(store.root / file), sources))
-    for name, source in sources.items():
-        files = {field: getattr(source, field) for field in ("path", "detections", "keypoints")}
-        hashes = {field: store.hash_of(path) for field, path in files.items() if path is not None}
-        file = _decisions_file(manifest, store, name)
-        jobs.append(VideoJob(name, source, settings, labeller, hashes, file, tuple(read(file)[name])))
-    return labeller, jobs
+def plan_build(
+    settings: Settings, inputs: Inputs, holdings: Holdings, models: Models, log: DecisionLog, prune: bool = False
+) -> Plan:
+    """Make a job for each of a manifest's videos, and find which are out of date. Nothing is written."""
+    folder, records = holdings.folder, {record.id: record for record in holdings.records}
+    named = name_videos(inputs.found, holdings.staying(inputs, prune))
+    replaced = {each.replaces for each in named.values()}
+    others = [record for record in records.values() if record.id not in named and record.id not in replaced]
+    decisions = by_video(log.decisions, footage_by_id(others) | {name: n.found.sha256 for name, n in named.items()})
+
+    jobs, reasons, notes = [], {}, [*inputs.notes, *log.notes]
+    for name, each in named.items():
+        source = each.found.source
+        hashes = {field: hash_of(folder, path) for field in FILE_FIELDS if (path := getattr(source, field))}
+        jobs.append(
+            job := VideoJob(name, folder, source, settings, models, hashes, tuple(decisions[name]), each.replaces)
+        )
+        record = records.get(name)
+        own = record if record and record.footage_sha256 in (None, each.found.sha256) else None
+        reasons[name] = reasons_to_build(folder, own, job.inputs, job.decisions)
+        if each.replaces:
+            reasons[name] = [f"its id changed from {each.replaces}"]
+            notes.append(f"{name} takes the place of {each.replaces}, which is the same footage")
+    return Plan(jobs, reasons, [record.id for record in inputs.absent], notes + _unapplied(decisions, others))

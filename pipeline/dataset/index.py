@@ -1,4 +1,4 @@
-"""Write dataset.json, index.parquet, the checksums and the report from the records of the videos."""
+"""The files that sum up a dataset's records: dataset.json, index.parquet and the checksums."""
 
 import re
 from collections.abc import Callable
@@ -7,72 +7,60 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from dynacam.pipeline.dataset.store import DESCRIPTION, INDEX, Store
-from dynacam.pipeline.files import FORMAT_VERSION, atomic, content_key, write_json, write_text
+from dynacam.pipeline.dataset.cache import hash_of
+from dynacam.pipeline.dataset.checksums import checksum_text
+from dynacam.pipeline.dataset.folder import CHECKSUMS, DESCRIPTION, INDEX, DatasetFolder
+from dynacam.pipeline.dataset.records import Row, read_records
+from dynacam.pipeline.errors import InputError
+from dynacam.pipeline.files import FORMAT_VERSION, atomic, content_key, read_json, write_json, write_text_if_changed
 
-CHECKSUMS, REPORT = "checksums.sha256", "report.html"
-
-
-def checksum_text(digests: dict[str, str]) -> str:
-    """As `sha256sum --check` reads it."""
-    return "".join(f"{digest}  {name}\n" for name, digest in sorted(digests.items()))
-
-
-def read_checksums(root: Path) -> dict[str, str]:
-    text = (root / CHECKSUMS).read_text(encoding="utf-8-sig", errors="replace") if (root / CHECKSUMS).is_file() else ""
-    found = re.findall(r"(?m)^([0-9a-f]{64}) [ *](.+)$", text)
-    return {name: digest for digest, name in found if not Path(name).is_absolute() and ".." not in Path(name).parts}
+_TEXT_COLUMNS = ("clip", "source", "video", "kind", "move", "split", "status", "reason")
 
 
-def _renew(store: Store, name: str, ours: bytes, key: str, write: Callable[[Path], None]) -> None:
-    """A file of that name stays as it is unless it begins as `ours` do."""
-    path = store.root / name
-    if not store.is_fresh(path, key) and (not path.exists() or re.match(ours, path.read_bytes())):
-        write(path)
-        store.stamp(path, key)
+def read_rows(folder: DatasetFolder) -> list[Row]:
+    """Read the lines of the index."""
+    import pyarrow.parquet as pq
+
+    try:
+        return [Row(**row) for row in pq.ParquetFile(folder.root / INDEX).read().to_pylist()]
+    except (OSError, ValueError, TypeError) as error:
+        raise InputError(f"{folder.root / INDEX} cannot be read: {error}") from error
 
 
-def write_overview(store: Store) -> None:
-    records = store.records()
-    key = content_key([asdict(record) for record in records])
+def _write_rows(rows: list[dict[str, Any]], path: Path) -> None:
+    import pyarrow as pa
+    import pyarrow.parquet as pq
 
-    def checksums(path: Path) -> None:
-        digests = {name: store.stamped_sha256(store.root / name) for record in records for name in record.outputs}
-        write_text(path, checksum_text({name: digest for name, digest in digests.items() if digest}))
-
-    def report(path: Path) -> None:
-        from dynacam.pipeline.report.page import write_report
-
-        write_report(store, records, path)
-
-    _renew(store, CHECKSUMS, rb"\Z|\w{64}  (clips|sources|videos)/", key, checksums)
-    _renew(store, REPORT, rb'.*\s+<meta name="generator" content="DynaCam">', key, report)
-
-
-def write_index(store: Store, description: dict[str, Any]) -> None:
-    """Files that would not change are left alone."""
-    records = store.records()
-    whole = {
-        "format_version": FORMAT_VERSION,
-        "dynacam_version": version("dynacam"),
-        **description,
-        "videos": {record.id: record.facts for record in records},
+    columns = dict.fromkeys(_TEXT_COLUMNS, pa.string()) | {
+        "quality": pa.float64(),
+        "frames": pa.int64(),
+        "people": pa.int64(),
     }
-    if whole != store.description():
-        write_json(store.root / DESCRIPTION, whole)
+    with atomic(path) as scratch:
+        pq.write_table(pa.Table.from_pylist(rows, pa.schema(columns)), scratch)
 
+
+def renew(folder: DatasetFolder, name: str, key: str, write: Callable[[Path], None]) -> None:
+    """Write a summary file, unless the cache knows it as the result of `key`. Writing one needs slow imports."""
+    path, memo = folder.root / name, folder.cache / "summaries" / f"{name}.json"
+    if not path.is_file() or read_json(memo) != [key, hash_of(folder, path)]:
+        write(path)
+        write_json(memo, [key, hash_of(folder, path)])
+
+
+def is_ours(path: Path, beginning: bytes) -> bool:
+    """Tell whether a summary file may be written: it is absent, or begins as DynaCam's do."""
+    return not path.exists() or re.match(beginning, path.read_bytes()) is not None
+
+
+def write_index(folder: DatasetFolder, description: dict[str, Any]) -> None:
+    """Bring the summary files up to date. `description` holds what dataset.json says besides the videos."""
+    records = read_records(folder)
+    versions = {"format_version": FORMAT_VERSION, "dynacam_version": version("dynacam")}
+    videos = {record.id: record.facts for record in records}
+    write_json(folder.root / DESCRIPTION, versions | description | versions | {"videos": videos})
     rows = [asdict(row) for record in records for row in record.rows]
-    if not store.is_fresh(store.root / INDEX, content_key(rows)):
-        import pyarrow as pa
-        import pyarrow.parquet as pq
-
-        texts = ("clip", "source", "video", "kind", "move", "split", "status", "reason")
-        columns = {
-            **dict.fromkeys(texts, pa.string()),
-            "quality": pa.float64(),
-            "frames": pa.int64(),
-            "people": pa.int64(),
-        }
-        with atomic(store.root / INDEX) as scratch:
-            pq.write_table(pa.Table.from_pylist(rows, pa.schema(columns)), scratch)
-        store.stamp(store.root / INDEX, content_key(rows))
+    renew(folder, INDEX, content_key(rows), lambda path: _write_rows(rows, path))
+    if is_ours(folder.root / CHECKSUMS, rb"\Z|\w{64}  (clips|sources|videos)/"):
+        digests = {name: file.sha256 for record in records for name, file in record.outputs.items() if file.sha256}
+        write_text_if_changed(folder.root / CHECKSUMS, checksum_text(digests))

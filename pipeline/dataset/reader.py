@@ -1,7 +1,7 @@
 """Open a dataset and read its clips."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -9,7 +9,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from dynacam.pipeline.dataset.store import DESCRIPTION, INDEX, Record, Row, Store
+from dynacam.pipeline.dataset.folder import DESCRIPTION, INDEX, DatasetFolder
+from dynacam.pipeline.dataset.footage_hints import find_by_hash
+from dynacam.pipeline.dataset.index import read_rows
+from dynacam.pipeline.dataset.records import Record, Row
+from dynacam.pipeline.dataset.recovery import all_footage_hints, all_records
 from dynacam.pipeline.errors import InputError
 from dynacam.pipeline.labels import Labels, groups
 from dynacam.pipeline.video.decode import Video, decode
@@ -17,6 +21,8 @@ from dynacam.pipeline.video.decode import Video, decode
 
 @dataclass(frozen=True)
 class Clip:
+    """One clip's video and labels. Iterating gives each image with the labels of that frame."""
+
     id: str
     video: Path
     labels: Labels
@@ -25,20 +31,21 @@ class Clip:
         return len(self.labels.time_s)
 
     def frames(self) -> Iterator[np.ndarray]:
-        """RGB images (H, W, 3), decoded as they are asked for."""
+        """Yield RGB images (H, W, 3), decoding each as it is asked for."""
         return (frame.rgb for frame in decode(Video(self.video)))
 
     def __iter__(self) -> Iterator[tuple[np.ndarray, Labels]]:
-        """Each image with the labels of that one frame."""
         rows = groups(self.labels.frame)
         for k, image in enumerate(self.frames()):
             yield image, self.labels.rows(rows.get(k, np.zeros(0, int))).frames(k, k + 1)
 
 
 class Dataset:
+    """A dataset, opened for reading."""
+
     def __init__(self, root: Path) -> None:
-        self.root, self.store = root, Store(root)
-        self.description: dict[str, Any] = self.store.description()
+        self.root, self.folder = root, DatasetFolder(root)
+        self.description: dict[str, Any] = self.folder.description()
         """The contents of dataset.json."""
         if not self.description or not (root / INDEX).exists():
             raise InputError(f"{root} is not a DynaCam dataset: it needs {DESCRIPTION} and {INDEX}")
@@ -51,44 +58,47 @@ class Dataset:
         except (OSError, ValueError, KeyError) as error:
             raise InputError(f"{self.root / INDEX} cannot be read: {error}") from error
 
+    def rows(self) -> list[Row]:
+        """Read the lines of the index as records with named fields."""
+        return read_rows(self.folder)
+
+    @cached_property
     def records(self) -> list[Record]:
-        """One for each video. A copy without its cache has only what the index says."""
-        by_video: dict[str, list[Row]] = {}
-        for row in self.index.astype(object).where(self.index.notna(), None).to_dict("records"):
-            by_video.setdefault(row["video"], []).append(Row(**row))
-        facts = self.description.get("videos", {})
-        found = (self.store.record(v) or Record(v, "copied", [], facts=facts.get(v, {})) for v in by_video)
-        return [replace(record, rows=by_video[record.id]) for record in found]
+        """What the dataset knows of each of its videos."""
+        return all_records(self.folder)
+
+    @cached_property
+    def _footage_hints(self) -> dict[str, list[Path]]:
+        return all_footage_hints(self.folder, self.records)
 
     def clip(self, clip_id: str) -> Clip:
-        if not self.store.clip_labels(clip_id).exists():
+        if not self.folder.clip_labels(clip_id).exists():
             raise KeyError(f"{self.root} has no clip {clip_id}")
-        return Clip(clip_id, self.store.clip_video(clip_id), Labels.load(self.store.clip_labels(clip_id)))
+        return Clip(clip_id, self.folder.clip_video(clip_id), Labels.load(self.folder.clip_labels(clip_id)))
 
     def clips(self, split: str | None = None) -> Iterator[Clip]:
-        """The clips whose status is ok, of one split or of all."""
+        """Yield the clips whose status is ok, of one split or of all."""
         if split not in (None, "train", "val", "test"):
             raise ValueError(f"split is train, val or test, not {split!r}")
         rows = self.index[(self.index["status"] == "ok") & self.index["clip"].notna()]
         return map(self.clip, rows["clip"] if split is None else rows["clip"][rows["split"] == split])
 
     def footage(self, video_id: str) -> Path | None:
-        """The video that sources were labelled in, if it is still where the build found it, and unchanged."""
+        """Find the video that sources were labelled in. Gives None if it is not where it was last seen."""
         # An imported sequence is a clip under its own name.
-        for kept in (self.store.kept_video(video_id), self.store.clip_video(video_id)):
-            if kept.exists():
+        for kept in (self.folder.kept_video(video_id), self.folder.clip_video(video_id)):
+            if kept.exists() and "sha256" not in self.description["videos"].get(video_id, {}):
                 return kept
-        record = self.store.record(video_id)
-        if record is None or not record.origin or not (origin := Path(record.origin)).exists():
-            return None
-        return origin if self.store.hash_of(origin) == record.facts["sha256"]["path"] else None
+        sha256 = self.description["videos"].get(video_id, {}).get("sha256", {}).get("path")
+        return find_by_hash(self.folder, sha256, self._footage_hints.get(sha256, [])) if sha256 else None
 
     def source(self, source_id: str) -> Labels:
-        """A source's labels, in the same world as its clips'."""
-        if not self.store.source_labels(source_id).exists():
+        """Load a source's labels, which are in the same world as its clips'."""
+        if not self.folder.source_labels(source_id).exists():
             raise KeyError(f"{self.root} has no labelled source {source_id}")
-        return Labels.load(self.store.source_labels(source_id))
+        return Labels.load(self.folder.source_labels(source_id))
 
 
 def open_dataset(root: Path | str) -> Dataset:
+    """Open the dataset in a folder."""
     return Dataset(Path(root))

@@ -1,4 +1,4 @@
-"""Carry decisions out on a source's labels. One that does not fit beyond doubt changes nothing."""
+"""Apply decisions to a source's labels. A decision that does not clearly fit them changes nothing."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -12,24 +12,28 @@ from dynacam.pipeline.paths.path import CameraPath
 
 REJECTED, TRIMMED, DROPPED = "rejected_in_review", "trimmed_in_review", "dropped_in_review"
 REASONS = REJECTED, TRIMMED, DROPPED
-_SIGHTINGS, _SAME, _LEAD = 7, 0.6, 0.15
-"""A box is the same person's from this IoU, if no other comes within the lead."""
+_SIGHTINGS = 7
+"""The number of frames by which a decision describes a person."""
+_SAME_IOU, _LEAD_IOU = 0.6, 0.15
+"""A box is the same person's from the first overlap on, if it leads every other box by the second."""
 
 
 class UnappliedDecision(Exception):
-    """The message says why."""
+    """A decision does not fit the labels. The message says why."""
 
 
 @dataclass(frozen=True)
 class Reviewed:
+    """A source's labels after some decisions, with what those say of its clips."""
+
     labels: Labels
     verdicts: dict[str, Decision] = field(default_factory=dict)
-    """By clip."""
+    """The latest decision to accept or reject each clip."""
     trimmed: tuple[tuple[int, int], ...] = ()
-    misfits: tuple[str, ...] = ()
+    unapplied: tuple[str, ...] = ()
 
     def shortened(self, path: CameraPath) -> CameraPath:
-        """Its longest stretch without a trimmed frame. If there is none, it stays, with every row rejected."""
+        """Cut a path to its longest stretch without a trimmed frame. If it has none, it stays, all rejected."""
         frames = self.labels["source_frame"][path.start : path.stop]
         kept = np.ones(len(frames), bool)
         for first, last in self.trimmed:
@@ -41,7 +45,7 @@ class Reviewed:
         return replace(path.at_frames(np.arange(starts[best], stops[best])), start=path.start + int(starts[best]))
 
     def verdict(self, clip: str, source_frames: np.ndarray) -> str | None:
-        """It holds for a clip of that name that shows no frame beyond those that were looked at."""
+        """Give a clip's verdict. It holds only while the clip shows no frame beyond those that were looked at."""
         found = self.verdicts.get(clip)
         return (
             found.do if found and found.frames[0] <= source_frames[0] <= source_frames[-1] <= found.frames[1] else None
@@ -52,11 +56,11 @@ def _clear_match(labels: Labels, frame: int, box: Sequence[float]) -> int | None
     rows = np.flatnonzero(labels["source_frame"][labels.frame] == frame)
     overlap = np.r_[boxes.iou(np.array(box), labels["box_xyxy"][rows]), 0, 0]
     second, best = np.sort(overlap)[-2:]
-    return int(labels.person_id[rows[overlap.argmax()]]) if best >= _SAME and best - second >= _LEAD else None
+    return int(labels.person_id[rows[overlap.argmax()]]) if best >= _SAME_IOU and best - second >= _LEAD_IOU else None
 
 
 def described(labels: Labels, person: int) -> Person:
-    """Frames in which someone else stands in the same place would not tell the two apart, and are passed over."""
+    """Describe a person by their boxes in a few frames, passing over those in which someone else is in the way."""
     rows = np.flatnonzero(labels.person_id == person)
     rows = rows[np.argsort(labels.frame[rows])]
     found = {}
@@ -86,7 +90,7 @@ def _rejecting(labels: Labels, rows: np.ndarray, reason: str) -> Labels:
 
 
 def _merged(labels: Labels, kept: int, other: int) -> Labels:
-    """Where both are in one frame they must be one person found twice, and the better row stays."""
+    """Join two identities. Where both are in one frame they must be one person found twice; the better row stays."""
     if kept == other:
         return labels
     person = np.where(labels.person_id == other, kept, labels.person_id)
@@ -101,6 +105,7 @@ def _merged(labels: Labels, kept: int, other: int) -> Labels:
 
 
 def step(state: Reviewed, decision: Decision, footage_sha256: str) -> Reviewed:
+    """Apply one decision, or raise UnappliedDecision."""
     labels, (first, last) = state.labels, decision.frames
     if not decision.footage or not footage_sha256.startswith(decision.footage):
         raise UnappliedDecision("it was made on other footage")
@@ -128,19 +133,19 @@ def step(state: Reviewed, decision: Decision, footage_sha256: str) -> Reviewed:
 
 
 def review(labels: Labels, decisions: Sequence[Decision], footage_sha256: str) -> Reviewed:
-    """A clip's latest verdict replaces its earlier ones."""
+    """Apply decisions in order, and list those that do not fit. A clip's latest verdict replaces its earlier ones."""
     state, latest = Reviewed(labels), {d.clip: d for d in decisions if d.do in ("accept", "reject")}
     for decision in decisions:
         if decision.do not in ("accept", "reject") or latest[decision.clip] is decision:
             try:
                 state = step(state, decision, footage_sha256)
-            except UnappliedDecision as misfit:
-                state = replace(state, misfits=(*state.misfits, f"{decision}: {misfit}"))
+            except UnappliedDecision as error:
+                state = replace(state, unapplied=(*state.unapplied, f"{decision}: {error}"))
     return state
 
 
 def with_rejections(clip: Labels, by_geometry: Labels) -> Labels:
-    """For a clip that was labelled on its own: what the review rejected in the source is rejected here too."""
+    """Reject, in a clip that was labelled on its own, what the review rejected in its source."""
     for reason in REASONS:
         gone = by_geometry.rows(by_geometry["rejection"] == reason)
         span = clip.person_id.max(initial=0) + by_geometry.person_id.max(initial=0) + 1

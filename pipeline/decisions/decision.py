@@ -1,20 +1,17 @@
-"""The file of decisions. They name people by where they were seen, since a rebuild may number them anew."""
+"""A review decision. It names people by where they were seen, because a rebuild may number them anew."""
 
-from functools import lru_cache
-from pathlib import Path
+import re
+from collections import defaultdict
+from collections.abc import Iterable
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, ValidationError, model_validator
+from pydantic import Field, model_validator
 
-from dynacam.pipeline.errors import InputError
-from dynacam.pipeline.files import write_text
 from dynacam.pipeline.settings.fields import Strict
-from dynacam.pipeline.settings.manifest import explain
 
 Frame = Annotated[int, Field(ge=0)]
-"""Of the source video."""
+"""A frame number in the source video."""
 HASH_LENGTH = 16
-_HEADER = "# Decisions of `dynacam review`, applied in this order by each build. Delete a line to undo it."
 _PEOPLE = {"accept": 0, "trim": 0, "drop": 1, "split": 1, "merge": 2}
 
 Person = Annotated[list[tuple[Frame, float, float, float, float]], Field(min_length=1)]
@@ -22,12 +19,14 @@ Person = Annotated[list[tuple[Frame, float, float, float, float]], Field(min_len
 
 
 class Decision(Strict):
+    """One correction that a user made to a source's labels or to one of its clips."""
+
     do: Literal["accept", "reject", "trim", "drop", "merge", "split"]
     source: str
     footage: str
-    """The start of its sha256."""
+    """The first characters of the footage's sha256."""
     frames: tuple[Frame, Frame]
-    """The first and the last. A split's new identity begins at the first."""
+    """The first and the last frame that it concerns. A split's new identity begins at the first."""
     clip: str | None = None
     people: tuple[Person, ...] = ()
 
@@ -42,45 +41,29 @@ class Decision(Strict):
     def __str__(self) -> str:
         return f"{self.do} in {self.clip or self.source}, frames {self.frames[0]} to {self.frames[1]}"
 
-
-def _text(path: Path) -> str:
-    try:
-        return path.read_text(encoding="utf-8-sig") if path.exists() else ""
-    except (OSError, UnicodeError) as error:
-        raise InputError(f"{path} cannot be read as UTF-8 text: {error}") from error
+    def on_source(self, source: str) -> Decision:
+        """Give the same decision for a source that has been given another id since."""
+        clip = self.clip and source + self.clip.removeprefix(self.source)
+        return self.model_copy(update={"source": source, "clip": clip})
 
 
-def read_decisions(path: Path) -> list[Decision]:
-    """A JSON object on each line. Empty lines and those that begin with # are passed over."""
-    return list(_parsed(_text(path), path))
+def by_video(decisions: Iterable[Decision], footage_sha256: dict[str, str]) -> dict[str | None, list[Decision]]:
+    """Share decisions out among videos, whose hashes are given by id. Those on other footage are listed under None.
 
-
-@lru_cache(maxsize=4)
-def _parsed(text: str, path: Path) -> list[Decision]:
-    """Every video of a dataset asks for the same file."""
-    found = []
-    for number, line in enumerate(text.split("\n"), 1):
-        if line.strip() and not line.lstrip().startswith("#"):
-            try:
-                found.append(Decision.model_validate_json(line))
-            except ValidationError as error:
-                location, message = explain(error)
-                raise InputError(
-                    f"{path}, line {number}: {location[0] if location else 'decision'}: {message}"
-                ) from error
+    A decision belongs to its footage, whatever that is called now. Its source's name matters only where one dataset has
+    the same footage under several ids.
+    """
+    ids_by_hash = defaultdict(list)
+    for video, sha256 in sorted(footage_sha256.items()):
+        ids_by_hash[sha256[:HASH_LENGTH]].append(video)
+    found = defaultdict(list)
+    for decision in decisions:
+        ids = ids_by_hash.get(decision.footage[:HASH_LENGTH], [])
+        named = [name for name in (decision.source, re.sub(r"-s\d+$", "", decision.source)) if name in ids]
+        found[next(iter([*named, *ids]), None)].append(decision)
     return found
 
 
-def _line(decision: Decision) -> str:
-    return decision.model_dump_json(exclude_defaults=True) + "\n"
-
-
-def append(path: Path, decision: Decision) -> None:
-    write_text(path, (_text(path) or _HEADER).rstrip("\n") + "\n" + _line(decision))
-
-
-def take_back(path: Path, decision: Decision) -> bool:
-    """Only if it is still the file's last line."""
-    if last := (text := _text(path)).endswith(_line(decision)):
-        write_text(path, text.removesuffix(_line(decision)))
-    return last
+def on_shot(decisions: Iterable[Decision], source: str, frames: range) -> list[Decision]:
+    """Pick the decisions of a video that begin within one of its shots, which is now called `source`."""
+    return [decision.on_source(source) for decision in decisions if decision.frames[0] in frames]

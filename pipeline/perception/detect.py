@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from dynacam.pipeline.checkpoint import Checkpoint, State
 from dynacam.pipeline.geometry import boxes
 from dynacam.pipeline.geometry.cameras import Camera
-from dynacam.pipeline.perception.checkpoint import Checkpoint, State
 from dynacam.pipeline.perception.detectors import CONFIDENT, Detector
 from dynacam.pipeline.perception.tiles import spare_resolution, tiles_for
 from dynacam.pipeline.perception.watcher import COARSE, TileWatcher

@@ -7,11 +7,11 @@ from itertools import repeat
 
 import numpy as np
 
+from dynacam.pipeline.checkpoint import Checkpoint, State
 from dynacam.pipeline.geometry import boxes, rotations
 from dynacam.pipeline.geometry.cameras import Camera, nearest_turn
 from dynacam.pipeline.labels import groups
 from dynacam.pipeline.perception.appearance import PARTS
-from dynacam.pipeline.perception.checkpoint import Checkpoint, State
 from dynacam.pipeline.perception.crops import Aim, Look, aim_at, look
 from dynacam.pipeline.perception.detectors import CONFIDENT
 from dynacam.pipeline.perception.estimators import Estimator

@@ -9,17 +9,22 @@ from typing import Any
 from pydantic import BaseModel, ValidationError
 
 from dynacam.pipeline.building.job import WorkerContext
-from dynacam.pipeline.building.outputs import Outputs
+from dynacam.pipeline.building.outputs import render_clips
 from dynacam.pipeline.clips.labels import path_of
-from dynacam.pipeline.dataset.index import read_checksums
-from dynacam.pipeline.dataset.inputs import find_footage
-from dynacam.pipeline.dataset.store import Record, Row, Store
+from dynacam.pipeline.dataset.cache import hash_of, write_timings
+from dynacam.pipeline.dataset.checksums import read_checksums
+from dynacam.pipeline.dataset.folder import DatasetFolder
+from dynacam.pipeline.dataset.records import Record, Row, Scene, refuse_taken_id
+from dynacam.pipeline.dataset.video_files import VideoFiles
 from dynacam.pipeline.errors import InputError
 from dynacam.pipeline.files import FORMAT_VERSION, atomic, checked_name, content_key, sha256_of
+from dynacam.pipeline.footage_files import find_footage
 from dynacam.pipeline.labels import Labels
 from dynacam.pipeline.release.publish import RELEASE
 from dynacam.pipeline.settings.layout import Layout
-from dynacam.pipeline.video.decode import Reader, Video
+from dynacam.pipeline.stage import StageRunner
+from dynacam.pipeline.video.decode import Video
+from dynacam.pipeline.video.footage import Footage
 
 
 class _Video(BaseModel):
@@ -35,50 +40,49 @@ class _Release(BaseModel):
 
 @dataclass(frozen=True)
 class RegenerateJob:
+    """Render one released video's clips, and copy its labels."""
+
     id: str
+    folder: DatasetFolder
     release: Path
     video: _Video
     checksums: dict[str, str]
-    """Of its labels."""
-    origin: str
+    """The hashes of the video's files of labels."""
+    footage: Path | None
     problem: str = ""
-    """Why there is no footage."""
+    """Why there is no footage, if there is none."""
 
     @property
-    def key(self) -> str:
-        return content_key(self.video.model_dump(), self.checksums)
+    def inputs(self) -> dict[str, Any]:
+        return {"the release": content_key(self.video.model_dump(), self.checksums)}
 
-    def run(self, context: WorkerContext) -> Record:
-        if self.problem:
+    def run(self, context: WorkerContext) -> None:
+        if self.footage is None:
             raise InputError(self.problem)
-        store, facts, outputs = context.store, self.video.facts, Outputs(self.id, "", context)
-        video = Video(Path(self.origin), facts.get("fps"), Layout.of(facts.get("layout")))
-        reader, theirs = Reader(video, context.threads), Store(self.release)
-        for source in dict.fromkeys(row.source for row in self.video.rows):
-            labels, clips = (
-                Labels.load(theirs.source_labels(source)),
-                [r.clip for r in self.video.rows if r.source == source and r.clip],
-            )
-            paths = {clip: path_of(Labels.load(theirs.clip_labels(clip)), labels) for clip in clips}
-            outputs.render(reader, facts["sha256"]["path"], labels, paths)
-        for name, digest in self.checksums.items():
-            if not outputs.is_fresh(store.root / name, digest):
-                with atomic(store.root / name) as scratch:
-                    shutil.copyfile(self.release / name, scratch)
-                store.stamp(store.root / name, digest)
-        other = [
-            clip for clip, digest in self.video.video_sha256.items() if store.hash_of(store.clip_video(clip)) != digest
-        ]
-        made = outputs.record(self.key, self.origin, {})
-        return Record(
-            self.id,
-            self.key,
-            self.video.rows,
-            made.outputs,
-            self.origin,
-            facts | {"encoded_differently": other},
-            made.seconds,
+        facts, rows, theirs = self.video.facts, self.video.rows, DatasetFolder(self.release)
+        files, run = VideoFiles(self.folder, self.id), StageRunner(context.threads, context.progress)
+        footage = Footage(
+            Video(self.footage, facts.get("fps"), Layout.of(facts.get("layout"))), facts["sha256"]["path"]
         )
+        for source in dict.fromkeys(row.source for row in rows):
+            labels = Labels.load(theirs.source_labels(source))
+            clips = [row.clip for row in rows if row.source == source and row.clip]
+            paths = {clip: path_of(Labels.load(theirs.clip_labels(clip)), labels) for clip in clips}
+            render_clips(files, footage, labels, paths, run)
+        for name, digest in self.checksums.items():
+            if not files.keep(path := self.folder.root / name, digest):
+                with files.writing(path, digest), atomic(path) as scratch:
+                    shutil.copyfile(self.release / name, scratch)
+        released = self.video.video_sha256
+        other = [clip for clip in released if hash_of(self.folder, self.folder.clip_video(clip)) != released[clip]]
+        scene = Scene(given_split=facts.get("split"), settled=True)
+        files.commit(
+            Record(self.id, "regenerated", rows, {}, self.inputs, facts | {"encoded_differently": other}, [], scene)
+        )
+        write_timings(self.folder, self.id, run.seconds)
+
+    def record_failure(self, reason: str) -> None:
+        VideoFiles(self.folder, self.id).commit_failure("regenerated", reason)
 
 
 def _read(release: Path) -> tuple[_Release, dict[str, str]]:
@@ -92,32 +96,23 @@ def _read(release: Path) -> tuple[_Release, dict[str, str]]:
     return described, read_checksums(release)
 
 
-def plan_regeneration(release: Path, footage: list[Path], store: Store) -> tuple[dict[str, Any], list[RegenerateJob]]:
-    """Footage is known by its contents, whatever it is called. Gives the dataset's description too."""
-    (described, checksums), theirs = _read(release), Store(release)
-    files = [file for path in footage for file in find_footage(path)]
-    by_hash, jobs = {store.hash_of(file): file for file in files}, []
+def plan_regeneration(
+    release: Path, footage: list[Path], folder: DatasetFolder
+) -> tuple[dict[str, Any], list[RegenerateJob]]:
+    """Give the dataset's description, and a job for each video. Footage is found by its content, under any name."""
+    (described, checksums), theirs = _read(release), DatasetFolder(release)
+    files = [file for path in footage for file in find_footage(path, folder.root)]
+    by_hash, jobs = {hash_of(folder, file): file.resolve() for file in files}, []
     for name, video in described.videos.items():
         labels = [theirs.source_labels(checked_name(row.source)) for row in video.rows]
         labels += [theirs.clip_labels(checked_name(row.clip)) for row in video.rows if row.clip]
         own = {theirs.name_of(file): sha256_of(file) if file.is_file() else "" for file in labels}
         if broken := [file for file, digest in own.items() if checksums.get(file) != digest]:
             raise InputError(f"{release / broken[0]} is missing or damaged; get the release again")
-        if (
-            (earlier := store.record(name))
-            and earlier.outputs
-            and "encoded_differently" not in earlier.facts
-            and earlier.key
-        ):
-            raise InputError(f"{store.root} already has a video {name} of its own; choose another --out")
+        refuse_taken_id(folder, checked_name(name), "regenerated", sha256=video.facts["sha256"])
         wanted, digest = video.facts["file"], video.facts["sha256"]["path"]
         namesake = next((file for file in files if file.name == wanted), None)
-        problem = (
-            f"{wanted} is not among the footage" if namesake is None else f"{namesake} is not the released {wanted}"
-        )
-        origin = by_hash.get(digest)
-        problem = "" if origin else f"{problem} (its sha256 begins {digest[:12]})"
-        jobs.append(
-            RegenerateJob(name, release.absolute(), video, own, str(origin.resolve()) if origin else "", problem)
-        )
+        problem = f"{namesake} is not the released {wanted}" if namesake else f"{wanted} is not among the footage"
+        problem += f" (its sha256 begins {digest[:12]})"
+        jobs.append(RegenerateJob(name, folder, release.absolute(), video, own, by_hash.get(digest), problem))
     return described.dataset, jobs

@@ -8,7 +8,8 @@ from pathlib import Path
 import cv2
 from jinja2 import Environment, FileSystemLoader
 
-from dynacam.pipeline.dataset.store import Record, Row, Store
+from dynacam.pipeline.dataset.folder import DatasetFolder
+from dynacam.pipeline.dataset.records import Record, Row
 from dynacam.pipeline.errors import InputError
 from dynacam.pipeline.files import ASSETS, write_text
 from dynacam.pipeline.labels import Labels
@@ -19,11 +20,11 @@ from dynacam.pipeline.viz.palette import REJECTED, colour_of
 _THUMBNAILS, _WIDTH_PX, _MAX_LISTED = 12, 280, 200
 
 
-def _thumbnail(store: Store, row: Row) -> str | None:
-    """An early frame with its boxes, as a JPEG in base 64."""
+def _thumbnail(folder: DatasetFolder, row: Row) -> str | None:
+    """Draw an early frame with its boxes, as a JPEG in base 64."""
     with suppress(InputError):
-        labels = Labels.load(store.clip_labels(str(row.clip)))
-        *_, frame = islice(decode(Video(store.clip_video(str(row.clip)))), 5)
+        labels = Labels.load(folder.clip_labels(str(row.clip)))
+        *_, frame = islice(decode(Video(folder.clip_video(str(row.clip)))), 5)
         scale, own = _WIDTH_PX / max(labels.size), labels.frames(frame.index, frame.index + 1)
         image = frame.thumbnail((round(labels.size[0] * scale), round(labels.size[1] * scale))).copy()
         for box, person, good in zip(
@@ -34,13 +35,13 @@ def _thumbnail(store: Store, row: Row) -> str | None:
     return None
 
 
-def write_report(store: Store, records: list[Record], path: Path) -> None:
+def write_report(folder: DatasetFolder, records: list[Record], path: Path) -> None:
     rows = [row for record in records for row in record.rows]
     clips = sorted((row for row in rows if row.clip), key=lambda row: row.quality or 0)
     worst, rest = clips[: _THUMBNAILS // 2], clips[_THUMBNAILS // 2 :]
-    shown = [(row, _thumbnail(store, row)) for row in (*worst, *rest[:: -(-len(rest) // _THUMBNAILS) or 1])]
+    shown = [(row, _thumbnail(folder, row)) for row in (*worst, *rest[:: -(-len(rest) // _THUMBNAILS) or 1])]
     page = Environment(loader=FileSystemLoader(ASSETS), autoescape=True).get_template("report.html")
     lost = [row for row in rows if row.status != "ok"][:_MAX_LISTED]
     write_text(
-        path, page.render(summary=summarise(store, records), pictures=[pair for pair in shown if pair[1]], lost=lost)
+        path, page.render(summary=summarise(folder, records), pictures=[pair for pair in shown if pair[1]], lost=lost)
     )

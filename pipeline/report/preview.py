@@ -6,8 +6,10 @@ from pathlib import Path
 import cv2
 import numpy as np
 
+from dynacam.pipeline.building.inputs import Holdings, find_inputs
+from dynacam.pipeline.building.naming import name_videos
 from dynacam.pipeline.cameras.lens import given_camera
-from dynacam.pipeline.dataset.inputs import name_sources
+from dynacam.pipeline.dataset.folder import DatasetFolder
 from dynacam.pipeline.errors import InputError
 from dynacam.pipeline.geometry import boxes
 from dynacam.pipeline.geometry.cameras import Camera
@@ -28,7 +30,7 @@ def _scaled(size: tuple[int, int], height: int) -> tuple[int, int]:
 
 
 def _film(video: Video, camera: Camera, path: CameraPath, time_s: np.ndarray, file: Path) -> None:
-    """The source with the view's outline, and beside it the view."""
+    """Write a video of the source with the view's outline, and beside it the view."""
     small, large = (camera.resized(_scaled(camera.size, height)) for height in (_HEIGHT_PX, 2 * _HEIGHT_PX))
     views = path.camera.resized(_scaled(path.camera.size, _HEIGHT_PX))
     edge = boxes.outline(np.array([0, 0, *views.size]) - 0.5, 120)
@@ -42,8 +44,12 @@ def _film(video: Video, camera: Camera, path: CameraPath, time_s: np.ndarray, fi
 
 
 def preview(manifest: Manifest, out: Path) -> Iterator[Path]:
-    """A flat source without a given lens is shown with the usual one; the build may find another."""
-    sources = {name: source for name, source in name_sources(manifest.sources, {}).items() if source.paths}
+    """Film each designed path, and yield its file.
+
+    A flat source without a given lens is shown with the usual one; the build may find another.
+    """
+    named = name_videos(find_inputs(manifest, Holdings(DatasetFolder(out.absolute()))).found, [])
+    sources = {name: each.found.source for name, each in named.items() if each.found.source.paths}
     if not sources:
         raise InputError("the manifest designs no paths; planned ones follow people, so they need labels first")
     for name, source in sources.items():

@@ -7,7 +7,9 @@ from itertools import pairwise
 
 import numpy as np
 
-from dynacam.pipeline.dataset.store import Record, Store
+from dynacam.pipeline.dataset.cache import read_timings
+from dynacam.pipeline.dataset.folder import DatasetFolder
+from dynacam.pipeline.dataset.records import UNAPPLIED, Record
 from dynacam.pipeline.errors import InputError
 from dynacam.pipeline.geometry import rotations
 from dynacam.pipeline.labels import Labels, groups
@@ -30,7 +32,7 @@ class Summary:
 
 
 def _motion(labels: Labels) -> list[list[float]]:
-    """A list of values for each of the distributions."""
+    """Measure one clip. Gives a list of values for each of the distributions in `_BINS`."""
     found: list[list[float]] = [[], [], [], []]
     if (
         labels.K is not None
@@ -64,7 +66,8 @@ def row_rejections(labels: Labels) -> Counter[str]:
     return Counter(["unstated"] * rejected.sum() if labels.rejection is None else labels.rejection[rejected].tolist())
 
 
-def summarise(store: Store, records: list[Record]) -> Summary:
+def summarise(folder: DatasetFolder, records: list[Record]) -> Summary:
+    """Count a dataset's clips and losses, and measure the motion in some of its clips."""
     rows = [row for record in records for row in record.rows]
     clips = [row for row in rows if row.clip]
     good, measured = [row for row in clips if row.status == "ok"], clips[:: -(-len(clips) // _MAX_MEASURED) or 1]
@@ -72,7 +75,7 @@ def summarise(store: Store, records: list[Record]) -> Summary:
     people: Counter[str] = Counter()
     for row in measured:
         try:
-            labels = Labels.load(store.clip_labels(str(row.clip)))
+            labels = Labels.load(folder.clip_labels(str(row.clip)))
         except InputError:
             continue
         people += row_rejections(labels) + Counter(accepted=int(labels.usable.sum()))
@@ -80,7 +83,7 @@ def summarise(store: Store, records: list[Record]) -> Summary:
             every += own
     seconds: Counter[str] = Counter()
     for record in records:
-        seconds.update(record.seconds)
+        seconds.update(read_timings(folder, record.id))
 
     tables: dict[str, Counter[str]] = {
         "Accepted clips by split": Counter(str(row.split) for row in good),
@@ -103,7 +106,7 @@ def summarise(store: Store, records: list[Record]) -> Summary:
         f"{sum(record.succeeded for record in records)} of {len(records)} videos gave labels.",
         f"{len(good)} of {len(clips)} clips are accepted, with {sum(row.frames or 0 for row in good)} frames.",
     ]
-    notes = [f"Review decision not applied: {line}" for record in records for line in record.facts.get("misfits", ())]
+    notes = [f"Review decision not applied: {line}" for record in records for line in record.facts.get(UNAPPLIED, ())]
     if len(measured) < len(clips):
         notes.append(f"People and motion are counted in {len(measured)} evenly spread clips.")
     return Summary(headline, ordered, notes)

@@ -28,7 +28,7 @@ _HEADERS = {
 Handler = Callable[[Request], Awaitable[Response]]
 
 
-class _Wish(BaseModel):
+class _Request(BaseModel):
     action: Literal["accept", "reject", "trim-before", "trim-after", "drop", "merge", "split", "undo"]
     clip: str
     frame: int = 0
@@ -36,7 +36,7 @@ class _Wish(BaseModel):
 
 
 def application(session: Session, secret: str) -> Starlette:
-    """Handlers run one at a time on the event loop, so decisions cannot cross."""
+    """Make the web application. Handlers run one at a time on the event loop, so decisions cannot cross."""
 
     def guarded(handle: Handler) -> Handler:
         async def respond(request: Request) -> Response:
@@ -60,9 +60,11 @@ def application(session: Session, secret: str) -> Starlette:
     async def decide(request: Request) -> Response:
         if request.headers.get("origin") != f"http://{request.headers['host']}":
             return JSONResponse({"message": "only the review page itself may decide"}, 403)
-        wish = _Wish.model_validate_json(await request.body())
+        asked = _Request.model_validate_json(await request.body())
         done = (
-            session.undo() if wish.action == "undo" else session.decide(wish.clip, wish.action, wish.frame, wish.people)
+            session.undo()
+            if asked.action == "undo"
+            else session.decide(asked.clip, asked.action, asked.frame, asked.people)
         )
         return JSONResponse({"message": done})
 
@@ -81,7 +83,7 @@ def application(session: Session, secret: str) -> Starlette:
 
 
 def serve(session: Session, port: int, ready: Callable[[str], None]) -> None:
-    """Until interrupted. Port 0 takes any free one."""
+    """Serve the page until interrupted. Port 0 takes any free one."""
     try:
         listener, secret = socket.create_server((HOST, port)), secrets.token_urlsafe(16)
     except (OSError, OverflowError) as error:

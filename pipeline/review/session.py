@@ -7,11 +7,17 @@ from typing import Any
 import numpy as np
 
 from dynacam.pipeline.body.model import OPEN_BODY, Body, load_body
+from dynacam.pipeline.building.outputs import source_id
+from dynacam.pipeline.building.staleness import footage_by_id
 from dynacam.pipeline.clips.labels import clip_labels, path_of
+from dynacam.pipeline.dataset.decision_log import editing_decisions
+from dynacam.pipeline.dataset.lock import writing_dataset
 from dynacam.pipeline.dataset.reader import open_dataset
+from dynacam.pipeline.dataset.records import Row
+from dynacam.pipeline.dataset.recovery import current_decisions
 from dynacam.pipeline.decisions import apply
 from dynacam.pipeline.decisions.apply import Reviewed, UnappliedDecision
-from dynacam.pipeline.decisions.decision import HASH_LENGTH, Decision, append, read_decisions, take_back
+from dynacam.pipeline.decisions.decision import HASH_LENGTH, Decision, by_video, on_shot
 from dynacam.pipeline.errors import InputError
 from dynacam.pipeline.labels import Labels
 from dynacam.pipeline.skeleton import BONES
@@ -20,42 +26,40 @@ from dynacam.pipeline.viz.palette import colour_of
 
 
 class Session:
-    """The page shows each clip as the next build will make it. Only the file of decisions is written to."""
+    """Shows each clip as the next build will make it. Only decisions are written; the labels stay as they are."""
 
     def __init__(self, root: Path, smpl: Path | None = None) -> None:
         dataset = open_dataset(root)
-        self.store, self._smpl, self._videos = dataset.store, smpl, dataset.description["videos"]
-        index = dataset.index[dataset.index["clip"].notna()]
-        index = index[[isinstance(self._videos[video].get("sha256"), dict) for video in index["video"]]]
-        self._rows = {
-            row["clip"]: row
-            for row in index.fillna({"quality": 0}).sort_values("quality", kind="stable").to_dict("records")
-        }
+        self.folder, self._smpl, self._footage = dataset.folder, smpl, footage_by_id(dataset.records)
+        rows = (row for row in dataset.rows() if row.clip and row.video in self._footage)
+        self._rows = {str(row.clip): row for row in sorted(rows, key=lambda row: row.quality or 0)}
         if not self._rows:
             raise InputError(f"{root} has no clips that were built from footage, so there is nothing to review")
-        self._files = {video: self._decisions_file(video) for video in set(index["video"])}
-        self._decisions = {file: read_decisions(file) for file in set(self._files.values())}
-        self._undo: list[Path] = []
+        if not self.folder.records.is_dir():
+            # Holding a dataset of version 0.2 upgrades it, which gives its decisions their home.
+            with writing_dataset(self.folder):
+                pass
+        self._decisions = by_video(current_decisions(self.folder, dataset.records).decisions, self._footage)
+        self._shot_frames = {
+            source_id(record.id, number, len(record.facts["shots"])): range(*frames)
+            for record in dataset.records
+            for number, frames in enumerate(record.facts.get("shots", ()))
+        }
+        self.made: list[Decision] = []
+        """The decisions made here, which can still be undone."""
         self._load = lru_cache(maxsize=8)(Labels.load)
 
-    def _decisions_file(self, video: str) -> Path:
-        if (record := self.store.record(video)) is None or not record.decisions_file:
-            raise InputError(f"{self.store.root} does not say where decisions are kept; run its build once more")
-        return self.store.root / record.decisions_file
-
-    @property
-    def changed_files(self) -> list[Path]:
-        return sorted(set(self._undo))
-
     def _sha256(self, clip: str) -> str:
-        return str(self._videos[self._rows[clip]["video"]]["sha256"]["path"])
+        return self._footage[self._rows[clip].video]
+
+    def _decisions_on(self, row: Row) -> list[Decision]:
+        return on_shot(self._decisions[row.video], row.source, self._shot_frames[row.source])
 
     def _reviewed(self, clip: str) -> Reviewed:
-        row, store = self._rows[clip], self.store
-        file = store.unreviewed_labels(row["source"])
-        labels = self._load(file if file.exists() else store.source_labels(row["source"]))
-        own = [d for d in self._decisions[self._files[row["video"]]] if d.source == row["source"]]
-        return apply.review(labels, own, self._sha256(clip))
+        row = self._rows[clip]
+        file = self.folder.unreviewed_labels(row.source)
+        labels = self._load(file if file.exists() else self.folder.source_labels(row.source))
+        return apply.review(labels, self._decisions_on(row), self._sha256(clip))
 
     def _body(self, labels: Labels) -> Body:
         body = load_body(None if labels.meta["body_model"] == OPEN_BODY else self._smpl)
@@ -64,20 +68,21 @@ class Session:
         return body
 
     def _clip(self, clip: str) -> tuple[Reviewed, Labels]:
-        reviewed, stored = self._reviewed(clip), Labels.load(self.store.clip_labels(clip))
+        reviewed, stored = self._reviewed(clip), Labels.load(self.folder.clip_labels(clip))
         return reviewed, clip_labels(reviewed.labels, path_of(stored, reviewed.labels), self._body(stored))
 
     def clips(self) -> list[dict[str, Any]]:
-        """The worst first."""
-        every = (decision for decisions in self._decisions.values() for decision in decisions)
-        verdicts = {decision.clip: decision.do for decision in every if decision.do in ("accept", "reject")}
+        """List the clips, the worst first."""
         return [
-            {"id": clip, "quality": row["quality"], "reason": row["reason"], "verdict": verdicts.get(clip)}
+            {"id": clip, "quality": row.quality or 0, "reason": row.reason, "verdict": self._verdict(row)}
             for clip, row in self._rows.items()
         ]
 
+    def _verdict(self, row: Row) -> str | None:
+        return next((decision.do for decision in reversed(self._decisions_on(row)) if decision.clip == row.clip), None)
+
     def video(self, clip: str) -> Path:
-        return self.store.clip_video(self._rows[clip]["clip"])
+        return self.folder.clip_video(str(self._rows[clip].clip))
 
     def details(self, clip: str) -> dict[str, Any]:
         reviewed, labels = self._clip(clip)
@@ -99,7 +104,7 @@ class Session:
             ],
             "colours": {person: colour_of(person) for person in set(labels.person_id.tolist())},
             "verdict": reviewed.verdict(clip, labels["source_frame"]),
-            "misfits": reviewed.misfits,
+            "unapplied": reviewed.unapplied,
         }
 
     def scene(self, clip: str) -> bytes:
@@ -107,7 +112,7 @@ class Session:
         return as_glb(labels, self._body(labels))
 
     def decide(self, clip: str, action: str, frame: int, people: list[int]) -> str:
-        """`frame` counts within the clip. Nothing is written unless the decision can be carried out."""
+        """Record a decision, if it can be applied. `frame` counts within the clip."""
         (reviewed, labels), row = self._clip(clip), self._rows[clip]
         source, frames = reviewed.labels, labels["source_frame"].tolist()
         span, do = (frames[0], frames[-1]), action.partition("-")[0]
@@ -129,21 +134,22 @@ class Session:
                 max(int(own.max()), frames[frame] * (do == "split")),
             )
         named = [] if do in ("accept", "trim") else [apply.described(source, person) for person in people]
-        facts = {"do": do, "source": row["source"], "footage": self._sha256(clip)[:HASH_LENGTH], "frames": span}
+        facts = {"do": do, "source": row.source, "footage": self._sha256(clip)[:HASH_LENGTH], "frames": span}
         decision = Decision.model_validate(
             facts | {"clip": clip if do in ("accept", "reject") else None, "people": named}
         )
         apply.step(reviewed, decision, self._sha256(clip))
 
-        file = self._files[row["video"]]
-        append(file, decision)
-        self._undo.append(file)
-        self._decisions[file].append(decision)
+        with editing_decisions(self.folder) as log:
+            log.add(decision)
+        self.made.append(decision)
+        self._decisions = by_video(log.decisions, self._footage)
         return str(decision)
 
     def undo(self) -> str:
-        if not self._undo:
+        if not self.made:
             raise UnappliedDecision("nothing has been decided since the page was started")
-        if not take_back(file := self._undo[-1], self._decisions[file][-1]):
-            raise UnappliedDecision(f"{file.name} has been edited since; undo it there")
-        return f"undone: {self._decisions[self._undo.pop()].pop()}"
+        with editing_decisions(self.folder) as log:
+            log.take_back(self.made[-1])
+        self._decisions = by_video(log.decisions, self._footage)
+        return f"undone: {self.made.pop()}"

@@ -1,10 +1,20 @@
 """Everything that a user can set, as the manifest spells it."""
 
+from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationInfo, field_validator, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    PrivateAttr,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 
 from dynacam.pipeline.models.catalog import ModelSet, known_names
 from dynacam.pipeline.settings.layout import Given, Layout
@@ -18,11 +28,21 @@ FLAT_MOVES: tuple[Move, ...] = ("follow", "drift", "pan", "zoom", "return", "rol
 PANORAMA_MOVES: tuple[Move, ...] = ("follow", "pan_past", "zoom", "handover", "shake")
 
 
+@dataclass(frozen=True)
+class Option:
+    """Marks a field as an option of the command line too. The flag is the field's name without its unit."""
+
+    help: str
+    metavar: str | None = None
+
+
 def _existing(path: Path, info: ValidationInfo) -> Path:
-    full = (info.context or {}).get("folder", Path()) / path.expanduser()
-    if not full.exists():
+    full: Path = (info.context or {}).get("folder", Path()) / path.expanduser()
+    # Footage that the dataset already has may be on a card or a disk that is not here.
+    may_be_absent = info.field_name == "path" and (info.context or {}).get("may_be_absent")
+    if not full.exists() and not (may_be_absent and may_be_absent(full)):
         raise ValueError(f"{full} does not exist")
-    return Path(full).absolute()
+    return full.absolute()
 
 
 ExistingPath = Annotated[Path, AfterValidator(_existing)]
@@ -31,9 +51,13 @@ FieldOfView = Annotated[float, Field(ge=1, le=170)]
 ClipSide = Annotated[int, Field(ge=32, le=4096, multiple_of=2)]
 ClipCount = Annotated[int, Field(ge=0, le=10_000)]
 ClipFrames = Annotated[int, Field(ge=2, le=1_000_000)]
+CLIPS, FRAMES = Option("clips per source", "N"), Option("frames per clip", "N")
+Seed = Annotated[int, Field(ge=0), Option("for everything that is random", "N")]
 
 
 class Strict(BaseModel):
+    """Settings that cannot be changed, and that refuse unknown fields."""
+
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True)
 
     @field_validator("*", mode="before")
@@ -45,7 +69,7 @@ class Strict(BaseModel):
 
 
 class Intrinsics(Strict):
-    """In pixels of the upright video, with pixel centres on integers."""
+    """A pinhole lens, in pixels of the upright video, with pixel centres on integers."""
 
     fx: Positive
     fy: Positive
@@ -75,6 +99,8 @@ class Keyframe(Strict):
 
 
 class DesignedPath(Strict):
+    """A camera path that the user sets by keyframes."""
+
     keyframes: Annotated[list[Keyframe], Field(min_length=2)]
 
     @field_validator("keyframes")
@@ -90,11 +116,11 @@ class DesignedPath(Strict):
 class Hints(Strict):
     """What the user knows about a source's camera and people."""
 
-    fov_deg: FieldOfView | None = None
+    fov_deg: Annotated[FieldOfView | None, Option("horizontal field of view of flat video", "DEG")] = None
     intrinsics: Intrinsics | None = None
     distortion: Annotated[list[float], Field(min_length=4, max_length=5)] | None = None
-    camera_height_m: Annotated[float, Field(ge=0.05, le=500)] | None = None
-    stature_m: Annotated[float, Field(ge=0.8, le=2.4)] | None = None
+    camera_height_m: Annotated[float | None, Field(ge=0.05, le=500), Option("above the ground", "M")] = None
+    stature_m: Annotated[float | None, Field(ge=0.8, le=2.4), Option("the people's mean (default 1.70)", "M")] = None
 
     @model_validator(mode="after")
     def _one_lens(self) -> Self:
@@ -106,12 +132,14 @@ class Hints(Strict):
 
 
 class Source(Hints):
+    """One entry of a manifest: a video, a folder of frames, or a folder of those."""
+
     path: ExistingPath
     id: Annotated[str, Field(pattern=r"^\w[^/\\:*?\"<>|\x00-\x1f]*$", max_length=100)] | None = None
     projection: Literal["auto", "flat", "equirectangular", "cubemap"] = "auto"
     stereo: Literal["auto", "mono", "top-bottom", "side-by-side"] = "auto"
     bars: Literal["auto", "keep"] = "auto"
-    fps: Annotated[float, Field(ge=0.1, le=1000)] | None = None
+    fps: Annotated[float | None, Field(ge=0.1, le=1000), Option("replaces the timestamps (frames: 30)", "N")] = None
     split: Split | None = None
     clips: ClipCount | None = None
     frames: ClipFrames | None = None
@@ -134,12 +162,13 @@ class Source(Hints):
 
     @property
     def given(self) -> Given:
-        """Whatever is measured in the file's own pixels keeps the bars in place."""
+        """What the user says of the layout. Anything measured in the file's own pixels keeps black bars in place."""
         windows = any(path.keyframes[0].x_px is not None for path in self.paths)
         in_pixels = self.detections or self.keypoints or windows
         return Given(self.projection, self.stereo, "keep" if in_pixels else self.bars)
 
     def hints_under(self, layout: Layout) -> Hints:
+        """Give the hints in the pixels of the picture that is left once black bars are cropped."""
         if self.intrinsics is None or layout.crop is None:
             return self.hints
         centre = {"cx": self.intrinsics.cx - layout.crop[0], "cy": self.intrinsics.cy - layout.crop[1]}
@@ -147,6 +176,8 @@ class Source(Hints):
 
 
 class Splits(Strict):
+    """The share of scenes that goes into each split."""
+
     train: Annotated[float, Field(ge=0)] = 0.8
     val: Annotated[float, Field(ge=0)] = 0.1
     test: Annotated[float, Field(ge=0)] = 0.1
@@ -158,23 +189,29 @@ class Splits(Strict):
         return self
 
     def of(self, content_hash: str) -> Split:
-        """By content, so that a video keeps its split whatever it is called and whatever joins it."""
+        """Draw a split from a hash, so that footage gets the same one whatever it is called."""
         share = int(content_hash[:8], 16) / 16**8
         return "train" if share < self.train else "val" if share < self.train + self.val else "test"
 
 
 class Settings(Strict):
-    clips: ClipCount = 4
-    frames: ClipFrames = 100
+    """The settings of a whole build."""
+
+    clips: Annotated[ClipCount, CLIPS] = 4
+    frames: Annotated[ClipFrames, FRAMES] = 100
     size: tuple[ClipSide, ClipSide] | None = None
-    seed: Annotated[int, Field(ge=0)] = 0
+    seed: Seed = 0
     splits: Splits = Splits()
-    recipe: Recipe = "world"
-    fitter: Fitter = "eft"
-    models: ModelSet = "auto"
-    detector: str | None = None
-    pose: str | None = None
-    smpl: ExistingPath | None = None
+    recipe: Annotated[Recipe, Option("label the source once, or each clip as the paper does")] = "world"
+    fitter: Annotated[Fitter, Option("for --recipe paper")] = "eft"
+    models: Annotated[ModelSet, Option("the detector and the pose model")] = "auto"
+    detector: Annotated[str | None, Option("in place of the set's detector", "NAME | PATH")] = None
+    pose: Annotated[str | None, Option("in place of the set's pose model", "NAME | PATH")] = None
+    smpl: Annotated[ExistingPath | None, Option("your SMPL model, in place of the open body", "FILE")] = None
+
+    def described(self) -> dict[str, Any]:
+        """Give the settings as a dataset records them. The models are recorded apart, as they were chosen."""
+        return self.model_dump(mode="json", include=set(Settings.model_fields) - {"models", "detector", "pose", "smpl"})
 
     @field_validator("detector", "pose")
     @classmethod
@@ -189,9 +226,22 @@ class Settings(Strict):
 
 
 class Manifest(Settings):
+    """The settings of a build, with its sources."""
+
     sources: Annotated[list[Source], Field(min_length=1)]
     review: Path | None = None
-    """The file of decisions. By default it lies beside the manifest, or else in the dataset."""
+    """The manifest's own file of decisions. By default it lies beside the manifest."""
+    _file: Path | None = PrivateAttr(None)
+
+    @property
+    def file(self) -> Path | None:
+        """The YAML file that this was read from, if any."""
+        return self._file
+
+    def read_from(self, file: Path | None, review: Path | None) -> Self:
+        manifest = self.model_copy(update={"review": review})
+        manifest._file = file
+        return manifest
 
     @property
     def settings(self) -> Settings:

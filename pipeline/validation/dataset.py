@@ -4,15 +4,15 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from dynacam.pipeline.dataset.index import CHECKSUMS, read_checksums
+from dynacam.pipeline.dataset.checksums import read_checksums
+from dynacam.pipeline.dataset.folder import CHECKSUMS
 from dynacam.pipeline.dataset.reader import Dataset, open_dataset
-from dynacam.pipeline.dataset.store import Row
+from dynacam.pipeline.dataset.records import UNAPPLIED, Row
 from dynacam.pipeline.errors import InputError
 from dynacam.pipeline.files import sha256_of
 from dynacam.pipeline.labels import Labels
-from dynacam.pipeline.settings.layout import Layout
 from dynacam.pipeline.validation.labels import Finding, check_labels
-from dynacam.pipeline.validation.leaks import Print, leaks
+from dynacam.pipeline.validation.leaks import find_leaks
 from dynacam.pipeline.video.decode import Video, decode
 
 
@@ -28,7 +28,7 @@ class Problem:
 
 
 def _clip(dataset: Dataset, clip: str, row: Row) -> Iterator[Finding]:
-    file, video = dataset.store.clip_labels(clip), dataset.store.clip_video(clip)
+    file, video = dataset.folder.clip_labels(clip), dataset.folder.clip_video(clip)
     if not file.exists():
         yield "error", "its labels are missing"
         return
@@ -55,7 +55,7 @@ def _guarded(where: str, findings: Iterator[Finding]) -> Iterator[Problem]:
 
 
 def _source(dataset: Dataset, source: str) -> Iterator[Finding]:
-    if not (file := dataset.store.source_labels(source)).exists():
+    if not (file := dataset.folder.source_labels(source)).exists():
         yield "error", "its labels are missing"
     else:
         # Its clips carry the warnings.
@@ -72,27 +72,10 @@ def _checksums(root: Path) -> Iterator[Problem]:
             yield Problem("error", name, "it has changed since it was written")
 
 
-def _leaks(dataset: Dataset, rows: list[Row]) -> Iterator[Problem]:
-    splits = sorted({(row.video, row.split) for row in rows if row.clip and row.split})
-    prints = []
-    for video, split in splits if len({split for _, split in splits}) > 1 else ():
-        facts = dataset.description["videos"].get(video, {})
-        sha256, file = facts.get("sha256", {}).get("path"), dataset.footage(video)
-        try:
-            footage = Video(file, layout=Layout.of(facts.get("layout"))) if file else None
-            prints.append(Print.of(video, split, sha256, footage))
-        except InputError:
-            prints.append(Print(video, split, sha256, None))
-    yield from (Problem("error", "splits", line) for line in leaks(prints))
-    if unseen := sum(p.frames is None and p.sha256 is not None for p in prints):
-        yield Problem(
-            "warning", "splits", f"the footage of {unseen} videos is not at hand, so only exact copies were looked for"
-        )
-
-
 def validate(root: Path) -> list[Problem]:
+    """List everything that is wrong or doubtful in a dataset."""
     dataset = open_dataset(root)
-    store, rows = dataset.store, [row for record in dataset.records() for row in record.rows]
+    folder, rows = dataset.folder, dataset.rows()
     found = list(_checksums(root))
     for row in rows:
         if row.clip:
@@ -104,7 +87,7 @@ def validate(root: Path) -> list[Problem]:
     listed = {row.clip for row in rows}
     for video in sorted(root.glob("clips/*/video.mp4")):
         if video.parent.name not in listed:
-            has_labels = store.clip_labels(video.parent.name).exists()
+            has_labels = folder.clip_labels(video.parent.name).exists()
             found.append(
                 Problem(
                     "warning" if has_labels else "error",
@@ -112,8 +95,11 @@ def validate(root: Path) -> list[Problem]:
                     "it is not in the index" if has_labels else "it has a video but no labels",
                 )
             )
-    for video, facts in dataset.description["videos"].items():
+    for record in dataset.records:
         found += [
-            Problem("warning", video, f"a review decision is not applied: {line}") for line in facts.get("misfits", ())
+            Problem("warning", record.id, f"a review decision is not applied: {line}")
+            for line in record.facts.get(UNAPPLIED, ())
         ]
-    return [*found, *_leaks(dataset, rows)]
+    return found + [
+        Problem("error" if leak.is_error else "warning", "splits", leak.message) for leak in find_leaks(dataset)
+    ]

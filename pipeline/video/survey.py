@@ -1,19 +1,17 @@
 """One cheap pass over a video: its timestamps, its projection, its shots and whether each stands still."""
 
-import json
-from dataclasses import dataclass, replace
+import math
+from dataclasses import dataclass, field, replace
 from itertools import accumulate, chain, pairwise
-from pathlib import Path
-from typing import Self
 
 import numpy as np
 
 from dynacam.pipeline.errors import InputError
-from dynacam.pipeline.files import atomic
 from dynacam.pipeline.geometry import rotations
 from dynacam.pipeline.geometry.cameras import Size
 from dynacam.pipeline.progress import Progress, silent
 from dynacam.pipeline.settings.layout import Given, Layout
+from dynacam.pipeline.video import scenes
 from dynacam.pipeline.video.cuts import CutFinder
 from dynacam.pipeline.video.decode import Video, decode, probe
 from dynacam.pipeline.video.recognise import recognise
@@ -29,6 +27,8 @@ _THUMBNAIL_PX = 480
 
 @dataclass(frozen=True)
 class Shot:
+    """The frames from `start` up to `stop`, and why they cannot be labelled, if they cannot."""
+
     start: int
     stop: int
     rejection: str | None
@@ -36,6 +36,8 @@ class Shot:
 
 @dataclass(frozen=True)
 class Survey:
+    """What one pass over a video found."""
+
     size: Size
     panoramic: bool
     projection_from: str
@@ -44,36 +46,13 @@ class Survey:
     """(T, 3, 3): each frame against its shot's first, as in `Step.change`."""
     shots: list[Shot]
     layout: Layout = Layout()
-    """The size is that of the picture under it."""
+    """How the picture lies in the file's frames. `size` is the size of that picture."""
+    backgrounds: np.ndarray = field(default_factory=lambda: np.zeros(0, np.uint8))
+    """(shots, height, width): each shot's background, tiny and grey, by which its scene is recognised elsewhere."""
 
     @property
     def thumbnail_size(self) -> Size:
         return _thumbnail_size(self.size)
-
-    def save(self, path: Path) -> None:
-        facts = [
-            self.size,
-            self.panoramic,
-            self.projection_from,
-            [vars(shot) for shot in self.shots],
-            self.layout.record(),
-        ]
-        with atomic(path) as scratch:
-            np.savez_compressed(scratch, time_s=self.time_s, drift=self.drift, facts=json.dumps(facts))
-
-    @classmethod
-    def load(cls, path: Path) -> Self:
-        with np.load(path) as file:
-            size, panoramic, origin, shots, layout = json.loads(str(file["facts"]))
-            return cls(
-                tuple(size),
-                panoramic,
-                origin,
-                file["time_s"],
-                file["drift"],
-                [Shot(**s) for s in shots],
-                Layout.of(layout),
-            )
 
 
 def _thumbnail_size(size: Size) -> Size:
@@ -109,22 +88,25 @@ def _rejection(steps: list[Step], drift: np.ndarray, size: Size, panoramic: bool
 
 
 def survey(video: Video, given: Given | None = None, threads: int = 1, progress: Progress = silent) -> Survey:
+    """Decode a video once, at a small size, to find its layout, timestamps, shots and camera drift."""
     layout, origin = recognise(video, given or Given())
     video, panoramic = replace(video, layout=layout), layout.sphere is not None
     facts = probe(video)
     small = _thumbnail_size(facts.size)
     cut_finder, tracker = CutFinder(), BackgroundTracker(small, panoramic)
-    times, steps = [], []
+    times, steps, samples = [], [], []
     for frame in decode(video, threads):
         thumbnail = frame.thumbnail(small)
         cut_finder.add(thumbnail)
         steps.append(tracker.add(thumbnail))
         times.append(frame.time_s)
+        if frame.index % MIN_SHOT_FRAMES == 0:
+            samples.append(scenes.tiny_picture(thumbnail))
         progress("survey", len(times), facts.frames)
     if len(times) < 2:
         raise InputError(f"{video.path.name} is a single picture; give a video, or the folder that holds its frames")
 
-    shots, drifts = [], []
+    shots, drifts, backgrounds = [], [], []
     transitions = cut_finder.transitions()
     for start, stop in pairwise(sorted({0, *cut_finder.cuts(), *chain(*transitions), len(times)})):
         drifts.append(_drift(steps[start:stop]))
@@ -132,4 +114,7 @@ def survey(video: Video, given: Given | None = None, threads: int = 1, progress:
         if rejection is None and any(a <= start < b for a, b in transitions):
             rejection = "a transition between two views"
         shots.append(Shot(start, stop, rejection))
-    return Survey(facts.size, panoramic, origin, np.array(times), np.concatenate(drifts), shots, layout)
+        own = samples[math.ceil(start / MIN_SHOT_FRAMES) : math.ceil(stop / MIN_SHOT_FRAMES)]
+        backgrounds.append(scenes.background_of(own or samples[-1:]))
+    drift = np.concatenate(drifts)
+    return Survey(facts.size, panoramic, origin, np.array(times), drift, shots, layout, np.array(backgrounds))

@@ -71,14 +71,14 @@ def materials_of(dataset: Dataset, split: str | None, fresh: bool, canvas: Canva
     index, found = dataset.index, []
     index = index[(index["status"] == "ok") & ((index["split"] == split) | (split is None))]
     for (source, video), rows in index.groupby(["source", "video"]):
-        file, origin = dataset.store.source_labels(source), dataset.footage(video) if fresh else None
+        file, origin = dataset.folder.source_labels(source), dataset.footage(video) if fresh else None
         if origin is not None and file.exists() and (labels := _load(file)).camera_is_fixed and labels.usable.any():
             size = _shrunk(labels.size, canvas.size[0] * _KEPT_WIDTHS["panorama" if labels.K is None else "flat"])
             start, layout = int(labels["source_frame"][0]), Layout.of(labels.meta.get("layout"))
             found.append(Material(file, Footage(origin, start, len(labels.time_s), size, layout), True))
             continue
         for clip in rows["clip"].dropna():
-            file, origin = dataset.store.clip_labels(clip), dataset.store.clip_video(clip)
+            file, origin = dataset.folder.clip_labels(clip), dataset.folder.clip_video(clip)
             if origin.exists() and (labels := _load(file)).usable.any():
                 found.append(Material(file, Footage(origin, 0, len(labels.time_s), canvas.fitted(labels.size)), False))
     return found

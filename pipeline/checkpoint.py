@@ -12,21 +12,24 @@ from dynacam.pipeline.files import atomic
 State = dict[str, Any]
 EVERY_S = 4.0
 _MAX_SHARE = 0.02
-"""Of the stage's time that saving may take."""
+"""The share of a stage's time that saving may take."""
 
 
 class Checkpoint:
+    """The file in which one stage keeps its state. Without a path, nothing is kept."""
+
     def __init__(self, path: Path | None = None) -> None:
-        """Without a path, nothing is kept."""
         self._path, self._due = path, time.monotonic() + EVERY_S
 
     def load(self) -> State:
+        """Give the state that an earlier, killed run saved, or an empty one."""
         if self._path is None or not self._path.exists():
             return {}
         with np.load(self._path) as file:
             return dict(file)
 
     def offer(self, state: Callable[[], State]) -> None:
+        """Save the state if a save is due. Only then is `state` called."""
         if self._path is not None and (start := time.monotonic()) >= self._due:
             with atomic(self._path) as scratch:
                 np.savez(scratch, **state())

@@ -1,0 +1,58 @@
+"""Hold a folder while one command writes to it."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from dynacam.pipeline.dataset.folder import DESCRIPTION, INDEX, RESULT_FOLDERS, DatasetFolder
+from dynacam.pipeline.dataset.records import read_records
+from dynacam.pipeline.dataset.recovery import recover
+from dynacam.pipeline.errors import InputError
+from dynacam.pipeline.files import is_scratch
+
+
+@contextmanager
+def locked(root: Path) -> Iterator[None]:
+    """Create a folder and its `.cache`, and keep other commands out of it."""
+    if root.exists() and not root.is_dir():
+        raise InputError(f"{root} is a file; --out needs a folder")
+    cache = DatasetFolder(root).cache
+    try:
+        cache.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"{root} cannot be written to: {error.strerror}") from error
+    try:
+        lock = FileLock(cache / "lock", timeout=0).acquire()
+    except Timeout as error:
+        raise InputError(f"another build is using {root}") from error
+    with lock:
+        yield
+
+
+def refuse_foreign(folder: DatasetFolder) -> None:
+    """Refuse a folder that is no dataset, but has files where a dataset's belong."""
+    if not folder.root.is_dir() or folder.description() or read_records(folder) or (folder.cache / "records").is_dir():
+        return
+    for name in (DESCRIPTION, INDEX, "sources", "clips", folder.records.name, folder.footage_hints.name):
+        path = folder.root / name
+        if path.exists() and not (path == folder.records and path.is_dir() and not any(path.iterdir())):
+            raise InputError(f"{folder.root} has a {name} that DynaCam did not make; choose another --out")
+
+
+@contextmanager
+def writing_dataset(folder: DatasetFolder) -> Iterator[None]:
+    """Hold a new or existing dataset for one command. Inside, every video has its record."""
+    refuse_foreign(folder)
+    with locked(folder.root):
+        recover(folder)
+        yield
+
+
+def sweep(folder: DatasetFolder) -> None:
+    """Remove the half-written files of killed workers. The caller holds the dataset's lock."""
+    below = [folder.cache, folder.records, *(folder.root / name for name in RESULT_FOLDERS)]
+    for path in [*folder.root.iterdir(), *(path for part in below for path in part.rglob(".partial-*"))]:
+        if is_scratch(path):
+            path.unlink(missing_ok=True)
