@@ -10,23 +10,37 @@ from dynacam.benchmark.label_error import Comparison
 from dynacam.benchmark.real_truth import lens_of
 from dynacam.benchmark.tracking import tracking_scores
 from dynacam.pipeline.body.model import affine
-from dynacam.pipeline.fitting import refine
-from dynacam.pipeline.fitting.banded import NormalEquations, solve_together
+from dynacam.pipeline.cameras.shot_cameras import fixed_cameras
+from dynacam.pipeline.fitting.judge import judge
+from dynacam.pipeline.fitting.lift_people import lift_people
 from dynacam.pipeline.fitting.paper import label_clip
 from dynacam.pipeline.fitting.pnp import ransac_translation
-from dynacam.pipeline.fitting.regressor import FLOW_SIZE, load_frame_regressor
-from dynacam.pipeline.fitting.source import label_source
+from dynacam.pipeline.fitting.regressors.networks import FLOW_SIZE, load_frame_regressor
+from dynacam.pipeline.fitting.settings import FitSettings
+from dynacam.pipeline.fitting.solve import solve
+from dynacam.pipeline.fitting.solver.banded import NormalEquations, solve_together
 from dynacam.pipeline.geometry import rotations
+from dynacam.pipeline.labels import Labels
 from dynacam.pipeline.settings.fields import Hints
 from dynacam.pipeline.skeleton import FEET, LEGS, SOLES, swapped
 
-RNG = np.random.default_rng(0)
 GLIDE, PLATFORM, JUMP = 0, 1, 2
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+def labelled(seen, survey, shot, hints, body, pose_family, settings=None):
+    settings = settings or FitSettings()
+    people = lift_people(seen, fixed_cameras(survey, shot, hints), body, pose_family, settings)
+    return judge(people, solve(people, hints, body, settings), body, settings)
 
 
 def fitted(body, truth, change=lambda seen: seen, hints=None):
     seen, survey, shot = observe(truth)
-    return label_source(change(seen), survey, shot, lens_of(truth) if hints is None else hints, body, "vitpose")
+    return labelled(change(seen), survey, shot, lens_of(truth) if hints is None else hints, body, "vitpose")
 
 
 def errors(truth, labels, person=None):
@@ -34,7 +48,7 @@ def errors(truth, labels, person=None):
     return comparison.errors(comparison.accepted & (person is None or truth.person_id == person)).means()
 
 
-def test_the_banded_solver_agrees_with_a_dense_one():
+def test_the_banded_solver_agrees_with_a_dense_one(rng):
     frames, size, shared = 7, 5, 3
     systems, rows, residuals = [NormalEquations(frames, size, shared) for _ in range(2)], [], []
     width = 2 * (frames * size + shared - 1) + 1
@@ -42,8 +56,8 @@ def test_the_banded_solver_agrees_with_a_dense_one():
         offset = which * (frames * size + shared - 1)
         for span, columns in ((1, size), (2, size), (3, 3)):
             count = frames - span + 1
-            residual, on_shared = RNG.normal(size=(count, 6)), RNG.normal(size=(count, 6, shared))
-            jacobians = RNG.normal(size=(span, count, 6, columns))
+            residual, on_shared = rng.normal(size=(count, 6)), rng.normal(size=(count, 6, shared))
+            jacobians = rng.normal(size=(span, count, 6, columns))
             system.add(residual, on_shared, *jacobians)
             dense = np.zeros((count, 6, width))
             dense[..., offset + frames * size :][..., : shared - 1], dense[..., -1] = (
@@ -62,11 +76,11 @@ def test_the_banded_solver_agrees_with_a_dense_one():
     np.testing.assert_allclose(np.append(found, steps[0][-1]), expected, atol=1e-9)
 
 
-def test_ransac_pnp_ignores_outliers_as_opencvs_does():
-    points, shift = RNG.normal(0, 0.4, (4, 19, 3)), np.array([[0.1, 0, 3], [0, 0.2, 6], [-0.2, 0, 12], [0, 0, 30]])
+def test_ransac_pnp_ignores_outliers_as_opencvs_does(rng):
+    points, shift = rng.normal(0, 0.4, (4, 19, 3)), np.array([[0.1, 0, 3], [0, 0.2, 6], [-0.2, 0, 12], [0, 0, 30]])
     moved = points + shift[:, None]
     xy = moved[..., :2] / moved[..., 2:]
-    xy[:, :5] += RNG.choice([-0.5, 0.5], (4, 5, 2)) / shift[:, None, 2:]
+    xy[:, :5] += rng.choice([-0.5, 0.5], (4, 5, 2)) / shift[:, None, 2:]
     found, inliers = ransac_translation(points, xy, np.ones((4, 19)))
     np.testing.assert_allclose(found, shift, atol=1e-6)
     assert not inliers[:, :5].any()
@@ -108,9 +122,9 @@ def test_the_ground_is_evidence_not_a_rule(body):
     assert glided[0] == pytest.approx(glided[1], rel=0.15)
 
 
-def test_swapped_legs_and_missing_feet_are_survived(body):
+def test_swapped_legs_and_missing_feet_are_survived(body, rng):
     def spoiled(seen):
-        keypoints, wrong = seen.keypoints.copy(), RNG.random(len(seen)) < 0.15
+        keypoints, wrong = seen.keypoints.copy(), rng.random(len(seen)) < 0.15
         keypoints[wrong] = keypoints[wrong][:, swapped(LEGS)]
         keypoints[:, FEET] = np.nan
         return replace(seen, keypoints=keypoints)
@@ -145,11 +159,11 @@ def test_tracks_that_traded_people_are_split(body):
     assert scores["id_switches"] == 0 and scores["idf1"] > 0.97
 
 
-def test_nonsense_keypoints_are_rejected_with_a_reason(body):
+def test_nonsense_keypoints_are_rejected_with_a_reason(body, rng):
     def scrambled(seen):
         rows = np.flatnonzero((seen.frame > 30) & (seen.frame < 60))
         seen.keypoints[rows] = seen.keypoints[
-            rows[:, None], RNG.permuted(np.tile(np.arange(25), (len(rows), 1)), axis=1)
+            rows[:, None], rng.permuted(np.tile(np.arange(25), (len(rows), 1)), axis=1)
         ]
         return seen
 
@@ -183,6 +197,13 @@ def test_a_given_stature_or_camera_height_sets_the_scale(body):
     assert np.abs(tall.keypoints_2d - plain.keypoints_2d).mean() < 2
 
 
+def test_the_labels_record_their_settings(body, tmp_path):
+    seen, survey, shot = observe(scene_truth("solo", frames=20))
+    settings = FitSettings.for_moving_camera()
+    labelled(seen, survey, shot, Hints(), body, "vitpose", settings).save(tmp_path / "labels.npz")
+    assert Labels.load(tmp_path / "labels.npz").meta["fit_settings"] == settings.record()
+
+
 def test_a_tripods_wobble_does_not_move_the_people(body):
     truth = scene_truth("solo")
     seen, survey, shot = observe(truth)
@@ -190,7 +211,7 @@ def test_a_tripods_wobble_does_not_move_the_people(body):
     R = rotations.from_angles(0.015 * np.sin(k / 2), 0.01 * np.sin(k / 3))
     seen.keypoints[..., :2] = camera.project(camera.rays(seen.keypoints[..., :2]) @ R[seen.frame].mT)
     K = camera.resized(survey.thumbnail_size).K
-    labels = label_source(seen, replace(survey, drift=K @ R @ np.linalg.inv(K)), shot, lens_of(truth), body, "vitpose")
+    labels = labelled(seen, replace(survey, drift=K @ R @ np.linalg.inv(K)), shot, lens_of(truth), body, "vitpose")
     np.testing.assert_allclose(labels.T_camera_world[:, :3, :3], R, atol=1e-6)
     assert np.abs(labels.root_world - fitted(body, truth).root_world).max() < 0.02
 
@@ -219,18 +240,17 @@ def test_any_observations_give_consistent_labels(body, seed):
     seen.keypoints[collapsed] = seen.keypoints[collapsed, :1]
     seen.score[rng.random(len(seen)) < rng.choice([0, 0.4])] = 0
     seen = seen.rows(seen.frame <= rng.integers(1, 60, 5)[seen.track])
-    labels = label_source(seen, survey, shot, Hints(), body, "blazepose")
+    labels = labelled(seen, survey, shot, Hints(), body, "blazepose")
     assert len(set(zip(labels.frame, labels.person_id, strict=True))) == len(labels)
     assert np.isfinite(labels.box_xyxy).all() and np.isfinite(labels.joints_world[labels.accepted]).all()
     assert ((labels.rejection == "") == labels.accepted).all() and (labels.quality[labels.accepted] >= 0.5).all()
     assert ((labels.quality >= 0) & (labels.quality <= 1)).all()
 
 
-def test_a_track_that_is_fitted_in_windows_is_as_one_fitted_whole(body, monkeypatch):
+def test_a_track_that_is_fitted_in_windows_is_as_one_fitted_whole(body):
     seen, survey, shot = observe(scene_truth("solo", frames=240, fps=15))
-    whole = label_source(seen, survey, shot, Hints(fov_deg=60), body, "vitpose")
-    monkeypatch.setattr(refine, "WINDOW_FRAMES", 80)
-    windowed = label_source(seen, survey, shot, Hints(fov_deg=60), body, "vitpose")
+    whole = labelled(seen, survey, shot, Hints(fov_deg=60), body, "vitpose")
+    windowed = labelled(seen, survey, shot, Hints(fov_deg=60), body, "vitpose", FitSettings(window_frames=80))
     apart_m = np.linalg.norm(windowed.joints_world - whole.joints_world, axis=-1)
     steps_m = np.linalg.norm(np.diff(windowed.root_world - whole.root_world, axis=0), axis=-1)
     assert len(whole) > 160 and np.nanmean(apart_m) < 0.01 and np.nanmax(steps_m) < 0.003

@@ -1,1 +1,4 @@
-"""From tracked keypoints to bodies in the world."""
+"""Turn tracked keypoints into bodies in the world.
+
+A shot goes through three stages: `lift_people`, `solve` and `judge`. `paper` holds the paper's recipe.
+"""

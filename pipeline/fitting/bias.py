@@ -22,7 +22,7 @@ _BLAZEPOSE_M = {
 
 
 def keypoint_bias_m(family: str) -> np.ndarray:
-    """(P, 3). Models trained on COCO need none, because the body's keypoints are COCO's."""
+    """Give each keypoint's offset (P, 3). Models trained on COCO have none, since the body's keypoints are COCO's."""
     if family != "blazepose":
         return np.zeros((len(POINTS), 3))
     names = [BODY25[k] for k in POINTS]
@@ -30,4 +30,5 @@ def keypoint_bias_m(family: str) -> np.ndarray:
 
 
 def rig_for(body: Body, pose_family: str) -> Rig:
+    """Give the body's rig, with its keypoints where this family of pose models sees them."""
     return Rig.of(body, load_pose_space(), keypoint_bias_m(pose_family) if body.name == OPEN_BODY else 0.0)

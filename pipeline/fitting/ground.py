@@ -1,79 +1,137 @@
-"""One ground for everyone, and each person's stature from where they meet it."""
+"""Find one ground for everyone, and each person's stature from where they meet it.
+
+The ground and each person's floors are given as distances below the camera, for people of the mean stature.
+"""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 MEAN_STATURE_M = 1.70
+"""People are taken to be this tall on average."""
 STATURE_SPREAD = 0.05
-"""As a share of the mean."""
-TILT_DOUBT = 0.1
-"""How much of the doubt in the ground's tilt excuses a person from standing exactly on it."""
-_SCALES = (0.6, 1.2)
-"""Statures that may share the ground, over the mean. Anyone who would be taller stands on something."""
+"""The standard deviation of adults' statures, as a share of the mean."""
+MIN_CAMERA_HEIGHT_M = 0.2
+"""Under a lower camera, the ground says nothing about scale."""
+CLEAR_CONFIDENCE = 0.4
+"""A keypoint above this confidence is clear enough to show where someone stands, or how they lean."""
+_AIRBORNE_WEIGHT, _PLANTED_WEIGHT = 0.3, 0.7
+"""What any frame says about the floor, and what a surely planted sole adds."""
+
+_MAX_FLOORS = 3
+"""One person stands on at most this many floors."""
+_MIN_REMAINING_SHARE = 0.1
+"""Further floors are sought while more than this share of a person's standing time is unexplained."""
+_FLOOR_CANDIDATES, _GROUND_CANDIDATES = 41, 101
+"""The numbers of evenly spaced percentiles that are tried as a floor and as the ground."""
+_SOLE_SIGMA_M, _SOLE_SIGMA_SHARE = 0.06, 0.06
+"""The error of one frame's sole height has a fixed part, and a part that is this share of the camera's height."""
+_ON_FLOOR_SIGMAS, _OFF_FLOOR_SIGMAS = 2, 3
+"""Soles nearer than the first are averaged into a floor. Only those beyond the second can make another."""
+
+_FLOOR_SIGMA_M = 0.04
+"""The error of a whole floor's height, apart from the person's stature."""
+_PLATFORM_LIKELIHOOD, _CHILD_LIKELIHOOD = 0.15, 0.04
+"""The likelihood of a floor far above the ground, and of one far below it, where that of one on it is 1."""
+_MIN_GROUND_LIKELIHOOD = 0.2
+"""Floors that are likelier than this are averaged into the ground."""
+_HALF_WEIGHT_S = 1.0
+"""A floor that is stood on for this long has half a vote on the ground."""
+
+_SHORTEST, _TALLEST = 0.6, 1.2
+"""The statures that may share the ground, over the mean. Anyone who would be taller stands on something."""
+_ON_GROUND_MARGIN_M = 0.05
+"""A floor may be this much outside that range and still be the ground."""
+_STATURE_FLOOR_SIGMA_M = 0.02
+"""The error of a solved floor's height, when a stature is taken from it."""
+_TILT_ERROR_SHARE = 0.1
+"""This share of the calibration's uncertainty about the tilt adds to that error, in proportion to distance."""
+_CHILD_SIGMAS = 2
+"""The stature prior is widened until a short person is no more than this many standard deviations from the mean."""
+
+
+def standing_weight(contact: np.ndarray) -> np.ndarray:
+    """Give how much each row says about the floor, from its soles' contact probabilities (N, 4)."""
+    return np.asarray(_AIRBORNE_WEIGHT + _PLANTED_WEIGHT * contact.max(1))
+
+
+class Floor(NamedTuple):
+    below_camera_m: float
+    duration_s: float
+    """How long the person stands on it."""
 
 
 @dataclass(frozen=True)
-class Footing:
-    """Where one track's lowest sole is, at the mean stature."""
+class SoleHeights:
+    """Where one track's lowest sole is in each row."""
 
-    height_m: np.ndarray
-    """Per row: the camera's height above that sole."""
+    below_camera_m: np.ndarray
     weight_s: np.ndarray
-    """How long each row surely stands."""
+    """Each row's duration, times how surely it shows the person standing."""
     distance_m: float
+    """The person's median distance from the camera."""
 
-    def levels(self) -> list[tuple[float, float]]:
-        """The floors that the person stands on, each with the time spent there; the most used first."""
-        found: list[tuple[float, float]] = []
+    def floors(self) -> list[Floor]:
+        """Find the floors that the person stands on, as the modes of the heights. The most used comes first."""
+        found: list[Floor] = []
         weight = self.weight_s
-        candidates = np.percentile(self.height_m, np.linspace(0, 100, 41))[:, None]
-        while weight.sum() > 0.1 * self.weight_s.sum() and len(found) < 3:
-            closeness = np.abs(self.height_m - candidates) / np.hypot(0.06, 0.06 * candidates)
-            best = closeness[(np.exp(-np.square(closeness) / 2) @ weight).argmax()]
-            near = weight * (best < 2)
+        candidates = np.percentile(self.below_camera_m, np.linspace(0, 100, _FLOOR_CANDIDATES))[:, None]
+        sigmas = np.abs(self.below_camera_m - candidates) / np.hypot(_SOLE_SIGMA_M, _SOLE_SIGMA_SHARE * candidates)
+        while weight.sum() > _MIN_REMAINING_SHARE * self.weight_s.sum() and len(found) < _MAX_FLOORS:
+            from_mode = sigmas[(np.exp(-np.square(sigmas) / 2) @ weight).argmax()]
+            near = weight * (from_mode < _ON_FLOOR_SIGMAS)
             if not near.any():
                 break
-            found.append((float(np.average(self.height_m, weights=near)), float(near.sum())))
-            weight = weight * (best >= 3)
+            found.append(Floor(float(np.average(self.below_camera_m, weights=near)), float(near.sum())))
+            weight = weight * (from_mode >= _OFF_FLOOR_SIGMAS)
         return found
 
 
-def _fit_to(ground_m: float, level_m: np.ndarray) -> np.ndarray:
-    """How well each level agrees with a ground, allowing for children and, more readily, for platforms."""
-    adult = np.exp(-np.square((level_m - ground_m) / np.hypot(0.04, STATURE_SPREAD * ground_m)) / 2)
-    return np.asarray(adult + np.where(level_m < ground_m, 0.15, 0.04))
+def _likelihood(ground_m: float, floor_m: np.ndarray) -> np.ndarray:
+    """Give exp(−((floor − ground) / σ)² / 2), plus a constant that allows for platforms or for children."""
+    adult = np.exp(-np.square((floor_m - ground_m) / np.hypot(_FLOOR_SIGMA_M, STATURE_SPREAD * ground_m)) / 2)
+    return np.asarray(adult + np.where(floor_m < ground_m, _PLATFORM_LIKELIHOOD, _CHILD_LIKELIHOOD))
 
 
-def shared_ground(footings: list[Footing]) -> float | None:
-    """The camera's height above the ground, if people have the mean stature on average."""
-    found = [level for footing in footings for level in footing.levels()]
-    if not found:
+def shared_ground(tracks: list[SoleHeights]) -> float | None:
+    """Find the camera's height above the ground, which maximises Σ weight · log likelihood over everyone's floors."""
+    floors = [floor for track in tracks for floor in track.floors()]
+    if not floors:
         return None
-    levels, seconds = np.array(found).T
-    weight = seconds / (seconds + 1)
-    candidates = np.percentile(levels, np.linspace(0, 100, 101), method="nearest")
-    best = max(candidates, key=lambda ground: weight @ np.log(_fit_to(ground, levels)))
-    return float(np.average(levels, weights=weight * (_fit_to(best, levels) > 0.2) + 1e-9 * (levels == best)))
+    floor_m, duration_s = np.array(floors).T
+    weight = duration_s / (duration_s + _HALF_WEIGHT_S)
+    candidates = np.percentile(floor_m, np.linspace(0, 100, _GROUND_CANDIDATES), method="nearest")
+    best = max(candidates, key=lambda ground_m: weight @ np.log(_likelihood(ground_m, floor_m)))
+    agrees = _likelihood(best, floor_m) > _MIN_GROUND_LIKELIHOOD
+    return float(np.average(floor_m, weights=weight * agrees + 1e-9 * (floor_m == best)))
 
 
-def own_level(footing: Footing, ground_m: float | None) -> float | None:
-    """The person's level on the shared ground if they ever stand on it, or else their most used one."""
-    levels = footing.levels()
-    shared = [(level, s) for level, s in levels if ground_m is not None and is_on(ground_m, level)]
-    return max(shared or levels, key=lambda found: found[1], default=(None, 0))[0]
+def _is_ground(floor_m: float, ground_m: float) -> bool:
+    """Say whether some plausible stature would put this floor on the ground."""
+    return ground_m / _TALLEST - _ON_GROUND_MARGIN_M < floor_m < ground_m / _SHORTEST + _ON_GROUND_MARGIN_M
 
 
-def is_on(ground_m: float, level_m: float) -> bool:
-    return ground_m / _SCALES[1] - 0.05 < level_m < ground_m / _SCALES[0] + 0.05
+def own_floor(track: SoleHeights, ground_m: float | None) -> float | None:
+    """Give the person's floor on the shared ground if they ever stand on it, or else their most used one."""
+    floors = track.floors()
+    on_ground = [floor for floor in floors if ground_m is not None and _is_ground(floor.below_camera_m, ground_m)]
+    return max(on_ground or floors, key=lambda floor: floor.duration_s).below_camera_m if floors else None
 
 
-def stature_scale(level_m: float | None, footing: Footing, ground_m: float | None, up_spread_rad: float) -> float:
-    """A person's stature over the mean. Under a low camera the ground says little, and the mean is kept."""
-    if level_m is None or ground_m is None or min(level_m, ground_m) < 0.2 or not is_on(ground_m, level_m):
+def stature_scale(floor_m: float | None, distance_m: float, ground_m: float | None, up_spread_rad: float) -> float:
+    """Estimate a person's stature over the mean, as the scaling that brings their floor to the ground.
+
+        log scale = log(ground / floor) · spread² / (spread² + noise²)
+
+    The mean is kept for someone who is not on the ground, and under a low camera.
+    """
+    if floor_m is None or ground_m is None:
         return 1.0
-    evidence = np.log(ground_m / level_m)
-    noise = np.hypot(0.02, TILT_DOUBT * up_spread_rad * footing.distance_m) / ground_m
-    # Far from the mean, a child is likelier than so large an error.
-    spread = max(STATURE_SPREAD, -evidence / 2)
-    return float(np.exp(evidence * spread**2 / (spread**2 + noise**2)))
+    if min(floor_m, ground_m) < MIN_CAMERA_HEIGHT_M or not _is_ground(floor_m, ground_m):
+        return 1.0
+    measured = np.log(ground_m / floor_m)
+    noise = np.hypot(_STATURE_FLOOR_SIGMA_M, _TILT_ERROR_SHARE * up_spread_rad * distance_m) / ground_m
+    # Far below the mean, a child is likelier than so large an error.
+    spread = max(STATURE_SPREAD, -measured / _CHILD_SIGMAS)
+    return float(np.exp(measured * spread**2 / (spread**2 + noise**2)))

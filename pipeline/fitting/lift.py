@@ -1,125 +1,152 @@
-"""A first body for every row of a track: the track regressor, left-right mending, then RANSAC-PnP."""
+"""Give every row of a track a first body: run the track regressor, mend left and right, then run RANSAC-PnP."""
 
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 import torch
+from torch import Tensor
 
-from dynacam.pipeline.fitting.evidence import Evidence
+from dynacam.pipeline.fitting.evidence import Evidence, on_image_plane
 from dynacam.pipeline.fitting.pnp import ransac_translation, translation
-from dynacam.pipeline.fitting.pose_space import Rig
-from dynacam.pipeline.fitting.regressor import WINDOW_S, features, load_track_regressor, one_thread
+from dynacam.pipeline.fitting.pose_space import SHAPE_VALUES, Rig
+from dynacam.pipeline.fitting.regressors.networks import WINDOW_S, features, load_track_regressor
+from dynacam.pipeline.fitting.sides import mend_sides, swapped_order
+from dynacam.pipeline.fitting.threads import one_torch_thread
 from dynacam.pipeline.geometry import rotations
-from dynacam.pipeline.skeleton import ARMS, LEGS, POINTS, among_points, swapped
+from dynacam.pipeline.skeleton import POINTS
 from dynacam.pipeline.table import Table
 
-_BATCH = 2048
-_TRUNK = [k for k in POINTS if k not in ARMS + LEGS]
-_ORDERS = np.array(
-    [among_points([swapped(part)[k] for k in POINTS]) for part in ([], LEGS, ARMS, ARMS + LEGS, POINTS, _TRUNK + ARMS)]
-)
-_MIRROR = among_points([swapped(POINTS)[k] for k in POINTS])
-_SWAP_COST = np.array([0, 2, 4, 6, 4, 4])
-_Opinion = dict[str, np.ndarray]
-"""The fields of `Lifted` that the regressor gives."""
+_BATCH_ROWS = 2048
+"""The regressor takes at most this many rows at once."""
+_MAX_TIME_ERROR_S = 0.1
+"""A slot of the regressor's window stays empty if no frame is this near to its time."""
+_MIN_RAY_DEPTH = 0.2
+"""A neighbouring frame's ray is not used if less than this of its unit depth is left in the row's own view."""
+_MAX_LEVELLING_RAD = 0.35
+"""A tilt up to this is corrected in full. The correction fades to none at twice this, where the regressor is lost."""
+_MIRROR = swapped_order(POINTS)
 
 
 @dataclass(frozen=True)
-class Lifted(Table):
-    """In each row's view, for a person of the mean shape."""
+class Prediction(Table):
+    """What the track regressor says of N rows, in each row's view. A spread is an expected absolute error."""
 
     R_view_root: np.ndarray
+    orientation_spread_rad: np.ndarray
+    """(N, 3), about the view's axes."""
     code: np.ndarray
-    spread: np.ndarray
+    code_spread: np.ndarray
     contact: np.ndarray
+    """(N, 4): the probability that each sole point is planted."""
     velocity_m_s: np.ndarray
-    velocity_spread: np.ndarray
+    """(N, 3): the velocity of the hips, for a person of the mean shape."""
+    velocity_spread_m_s: np.ndarray
     up: np.ndarray
+    """(N, 3): the direction against gravity."""
     up_spread: np.ndarray
-    points: np.ndarray
-    """(N, P, 3) about the hips."""
-    root_m: np.ndarray
-    inliers: np.ndarray
 
     def levelling(self, up_view: np.ndarray) -> np.ndarray:
-        """Turns (N, 3, 3) from the regressor's idea of up to the known one, which put its body's tilt right too."""
+        """Give the rotations (N, 3, 3) from the predicted up to the known one, which correct the body's tilt too."""
         turn = np.cross(self.up, up_view)
-        return rotations.exp(turn * np.clip(2 - np.linalg.norm(turn, axis=1, keepdims=True) / 0.35, 0, 1))
+        share = np.clip(2 - np.linalg.norm(turn, axis=1, keepdims=True) / _MAX_LEVELLING_RAD, 0, 1)
+        return rotations.exp(turn * share)
 
 
-def _window(evidence: Evidence, rows: np.ndarray) -> list[torch.Tensor]:
-    """Each row's neighbours in time, seen in that row's view."""
+@dataclass(frozen=True)
+class Lifted(Prediction):
+    """The predictions, with a body of the mean shape placed in each row's view."""
+
+    points: np.ndarray
+    """(N, P, 3): the keypoints about the hips."""
+    root_m: np.ndarray
+    """(N, 3): the hips."""
+    inliers: np.ndarray
+    """(N, P): the weight that each keypoint had in placing the body."""
+
+
+class _Window(NamedTuple):
+    """The arguments of `features`."""
+
+    xy: Tensor
+    confidence: Tensor
+    offset_s: Tensor
+    cue_depth_m: Tensor
+
+
+def _window(evidence: Evidence, rows: np.ndarray) -> _Window:
+    """Gather each row's neighbours in time, as that row's view sees them."""
     time_s = evidence.time_s
     wanted = time_s[rows, None] + WINDOW_S
     window = np.round(np.interp(wanted, time_s, np.arange(len(time_s)))).astype(int)
-    exists = np.abs(time_s[window] - wanted) < 0.1
+    exists = np.abs(time_s[window] - wanted) < _MAX_TIME_ERROR_S
     rays = np.pad(evidence.xy[window], ((0, 0),) * 3 + ((0, 1),), constant_values=1)
     rays = rays @ (evidence.R_view_world[window] @ evidence.R_view_world[rows, None].mT)
-    confidence = evidence.confidence[window] * (exists[..., None] & (rays[..., 2] > 0.2))
-    xy = rays[..., :2] / np.maximum(rays[..., 2:], 0.2)
+    confidence = evidence.confidence[window] * (exists[..., None] & (rays[..., 2] > _MIN_RAY_DEPTH))
+    xy = on_image_plane(rays, _MIN_RAY_DEPTH)
     offset_s = np.where(exists, time_s[window] - time_s[rows, None], WINDOW_S)
-    return [torch.from_numpy(a).float() for a in (xy, confidence, offset_s, evidence.cue_depth_m[rows])]
+    return _Window(*(torch.from_numpy(a).float() for a in (xy, confidence, offset_s, evidence.cue_depth_m[rows])))
 
 
-def _ask(inputs: torch.Tensor) -> _Opinion:
+def _run_regressor(inputs: Tensor) -> Prediction:
+    def array(output: Tensor) -> np.ndarray:
+        return output.double().numpy()
+
     network = load_track_regressor()
     guess = network(inputs)
     gait = network.gait(guess)
-    outputs = {
-        "R_view_root": guess.R_view_root,
-        "code": guess.code,
-        "spread": guess.spread,
-        "contact": gait.contact_logit.sigmoid(),
-        "velocity_m_s": gait.velocity_m_s,
-        "velocity_spread": gait.spread[:, :3],
-        "up": gait.up,
-        "up_spread": gait.spread[:, 3:],
-    }
-    return {name: output.double().numpy() for name, output in outputs.items()}
-
-
-def _opinions(evidence: Evidence, rows: np.ndarray, rig: Rig) -> list[_Opinion]:
-    """The regressor without the pose model's depth cue, the same in a mirror, and with the cue if there is one."""
-    xy, confidence, offset_s, cue = _window(evidence, rows)
-    plain, flip = _ask(features(xy, confidence, offset_s, cue * torch.nan)), np.array([-1, 1, 1])
-    other = _ask(
-        features(xy[:, :, _MIRROR] * torch.tensor([-1, 1]), confidence[:, :, _MIRROR], offset_s, cue * torch.nan)
+    return Prediction(
+        R_view_root=array(guess.R_view_root),
+        orientation_spread_rad=array(guess.spread[:, :3]),
+        code=array(guess.code),
+        code_spread=array(guess.spread[:, 3:]),
+        contact=array(gait.contact_logit.sigmoid()),
+        velocity_m_s=array(gait.velocity_m_s),
+        velocity_spread_m_s=array(gait.spread[:, :3]),
+        up=array(gait.up),
+        up_spread=array(gait.spread[:, 3:]),
     )
-    other |= {
-        "R_view_root": other["R_view_root"] * np.outer(flip, flip),
-        "code": rig.space.mirrored(other["code"]),
-        "contact": np.roll(other["contact"], 2, 1),
-        "velocity_m_s": other["velocity_m_s"] * flip,
-        "up": other["up"] * flip,
-    }
-    return [plain, other, *([_ask(features(xy, confidence, offset_s, cue))] if cue.isfinite().any() else [])]
 
 
-@one_thread()
+def _predict_in_mirror(window: _Window, rig: Rig) -> Prediction:
+    """Run the regressor on the mirror image of a window without a depth cue, and mirror its prediction back."""
+    xy, confidence = window.xy[:, :, _MIRROR] * torch.tensor([-1, 1]), window.confidence[:, :, _MIRROR]
+    mirrored, flip = _run_regressor(features(xy, confidence, window.offset_s, window.cue_depth_m)), np.array([-1, 1, 1])
+    return replace(
+        mirrored,
+        R_view_root=mirrored.R_view_root * np.outer(flip, flip),
+        code=rig.space.mirrored(mirrored.code),
+        contact=np.roll(mirrored.contact, 2, 1),
+        velocity_m_s=mirrored.velocity_m_s * flip,
+        up=mirrored.up * flip,
+    )
+
+
+def _predict(window: _Window, rig: Rig) -> Prediction:
+    """Average the predictions without the depth cue, in a mirror, and with the cue if the pose model gives one."""
+    without_cue = window._replace(cue_depth_m=window.cue_depth_m * torch.nan)
+    predictions = [_run_regressor(features(*without_cue)), _predict_in_mirror(without_cue, rig)]
+    if window.cue_depth_m.isfinite().any():
+        predictions.append(_run_regressor(features(*window)))
+    by_field = zip(*(vars(prediction).values() for prediction in predictions), strict=True)
+    mean = Prediction(*(np.mean(values, 0) for values in by_field))
+    return replace(mean, R_view_root=rotations.nearest(mean.R_view_root), up=rotations.unit(mean.up))
+
+
+@one_torch_thread()
 def _regress(evidence: Evidence, rig: Rig) -> Lifted:
+    """Predict every row's body, and place it by all its keypoints."""
     parts = []
-    for rows in np.array_split(np.arange(len(evidence)), -(-len(evidence) // _BATCH)):
-        opinions, confidence = _opinions(evidence, rows, rig), evidence.confidence[rows]
-        mean = {name: np.mean([opinion[name] for opinion in opinions], 0) for name in opinions[0]}
-        mean |= {"R_view_root": rotations.nearest(mean["R_view_root"]), "up": rotations.unit(mean["up"])}
-        points = rig.pose(mean["R_view_root"], mean["code"], np.zeros(10))[2]
+    for rows in np.array_split(np.arange(len(evidence)), -(-len(evidence) // _BATCH_ROWS)):
+        prediction, confidence = _predict(_window(evidence, rows), rig), evidence.confidence[rows]
+        points = rig.pose(prediction.R_view_root, prediction.code, np.zeros(SHAPE_VALUES)).points
         root = translation(points, evidence.xy[rows], confidence)
-        parts.append(Lifted(**mean, points=points, root_m=root, inliers=confidence))
+        parts.append(Lifted(**vars(prediction), points=points, root_m=root, inliers=confidence))
     return Lifted.joined(parts)
 
 
-def mend_sides(evidence: Evidence, points_view: np.ndarray) -> Evidence:
-    """Give each row the left-right naming that best fits a body that moves smoothly."""
-    costs = []
-    for order in _ORDERS:
-        trial = evidence.relabelled(np.tile(order, (len(evidence), 1)))
-        miss = np.square(trial.errors(points_view)).sum(-1) / np.square(trial.sigma(points_view[..., 2].mean(1)))
-        costs.append(np.log1p(miss / 4).sum(1))
-    return evidence.relabelled(_ORDERS[(np.array(costs).T + _SWAP_COST / 2).argmin(1)])
-
-
 def lift(evidence: Evidence, rig: Rig) -> tuple[Evidence, Lifted]:
-    """For one track. Gives the mended evidence too; rows that were not seen get an interpolated position."""
+    """Give one track's evidence with its sides mended, and its bodies. Unseen rows get an interpolated position."""
     first = _regress(evidence, rig)
     evidence = mend_sides(evidence, first.points + first.root_m[:, None])
     lifted = _regress(evidence, rig)

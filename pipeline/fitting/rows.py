@@ -7,8 +7,8 @@ from typing import Self
 import numpy as np
 
 from dynacam.pipeline.body.model import Body
-from dynacam.pipeline.fitting.pose_space import Rig
-from dynacam.pipeline.fitting.quality import LONG_GAP, NO_POSE
+from dynacam.pipeline.fitting.pose_space import SHAPE_VALUES, Rig
+from dynacam.pipeline.fitting.quality import LONG_GAP, NO_POSE, Verdict
 from dynacam.pipeline.geometry import rotations
 from dynacam.pipeline.labels import Labels
 from dynacam.pipeline.perception.observations import Observations
@@ -17,7 +17,7 @@ from dynacam.pipeline.reprojection import projected, with_skeletons
 
 @dataclass(frozen=True)
 class Bodies:
-    """One for each observed row; NaN where there is no body."""
+    """A body and a verdict for each observed row. The arrays hold NaN where there is no body."""
 
     pose: np.ndarray
     betas: np.ndarray
@@ -27,18 +27,26 @@ class Bodies:
 
     @classmethod
     def unknown(cls, count: int) -> Self:
-        pose, betas, root = (np.full((count, *shape), np.nan) for shape in ((24, 3), (10,), (3,)))
+        """Give rows that have no body yet, and are rejected for that."""
+        pose, betas, root = (np.full((count, *shape), np.nan) for shape in ((24, 3), (SHAPE_VALUES,), (3,)))
         return cls(pose, betas, root, np.zeros(count), np.full(count, NO_POSE, "U16"))
 
     def set(
         self, rows: np.ndarray, rig: Rig, R_root: np.ndarray, code: np.ndarray, betas: np.ndarray, root: np.ndarray
     ) -> None:
+        """Fill in the bodies of some rows. `R_root` and `root` are in the world."""
         self.pose[rows, 0], self.pose[rows, 1:] = rotations.log(R_root), rig.space.decode(code)
         self.betas[rows], self.root_world[rows] = betas, root
 
+    def set_verdict(self, rows: np.ndarray, verdict: Verdict) -> None:
+        self.quality[rows], self.rejection[rows] = verdict.quality, verdict.rejection
+
 
 def as_labels(filmed: Labels, seen: Observations, bodies: Bodies, body: Body) -> Labels:
-    """`filmed` has the cameras, frames and identities. A person without a body stays as a box to be ignored."""
+    """Add the bodies to `filmed`, which has the cameras, frames and identities.
+
+    A person without a body stays as a box to be ignored.
+    """
     # An ignore region must cover the person, which a body that is plainly too small does not.
     bodies = deepcopy(bodies)
     for unsure in (bodies.pose, bodies.betas, bodies.root_world):

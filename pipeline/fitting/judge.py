@@ -1,0 +1,53 @@
+"""The third stage of the fit: score every row, and write the shot's labels."""
+
+import numpy as np
+
+from dynacam.pipeline.body.model import Body
+from dynacam.pipeline.fitting.lift_people import People
+from dynacam.pipeline.fitting.quality import judge_rows
+from dynacam.pipeline.fitting.rows import Bodies, as_labels
+from dynacam.pipeline.fitting.settings import FitSettings
+from dynacam.pipeline.fitting.solve import Solution
+from dynacam.pipeline.fitting.threads import one_blas_thread
+from dynacam.pipeline.fitting.trust import overlaps
+from dynacam.pipeline.geometry import rotations
+from dynacam.pipeline.geometry.cameras import Pinhole
+from dynacam.pipeline.labels import Labels
+
+
+def _judged_bodies(people: People, solution: Solution, body: Body) -> Bodies:
+    bodies, shot_s = Bodies.unknown(len(people.seen)), np.ptp(people.cameras.time_s)
+    crowding = overlaps(people.seen, people.cameras.camera.period_px).crowding
+    for track, solved in zip(people.tracks, solution.tracks, strict=True):
+        state, evidence = solved.state, solved.state.evidence
+        root = evidence.origin_m + solved.scale * state.root_from_camera
+        bodies.set(track.rows, people.rig, state.R_root, state.code, body.scaled(state.betas, solved.scale), root)
+        points = evidence.in_view(state.points)
+        bodies.set_verdict(track.rows, judge_rows(evidence, points, track.lifted.points, crowding[track.rows], shot_s))
+    return bodies
+
+
+def _meta(people: People, solution: Solution, body: Body, settings: FitSettings) -> dict[str, object]:
+    meta: dict[str, object] = {"labels_from": "world", "body_model": body.name, "focal_from": people.cameras.focal_from}
+    if (world := solution.world) is not None:
+        meta["scale_from"] = world.scale_from
+        meta["ground"] = {"up": world.up.tolist(), "height_m": world.camera_height_m, "from": "people"}
+    return meta | {"fit_settings": settings.record()}
+
+
+@one_blas_thread
+def judge(people: People, solution: Solution, body: Body, settings: FitSettings) -> Labels:
+    """Give the shot's labels, with a quality and a verdict for each row. They record `settings`."""
+    cameras, camera, R_camera_world = people.cameras, people.cameras.camera, people.cameras.R_camera_world
+    filmed = Labels(
+        time_s=cameras.time_s,
+        frame=people.seen.frame,
+        person_id=people.seen.track,
+        image_size=np.array(camera.size),
+        K=np.broadcast_to(camera.K, (len(cameras.time_s), 3, 3)).copy() if isinstance(camera, Pinhole) else None,
+        distortion=camera.distortion if isinstance(camera, Pinhole) else None,
+        # Subtracting from 0 keeps a fixed camera's translation at 0.0, where negating would give −0.0.
+        T_camera_world=rotations.rigid(R_camera_world, 0 - rotations.rotate(R_camera_world, cameras.centre_m)),
+        meta=_meta(people, solution, body, settings),
+    )
+    return as_labels(filmed, people.seen, _judged_bodies(people, solution, body), body)

@@ -1,0 +1,34 @@
+"""The term that ties the body to the observed keypoints."""
+
+import numpy as np
+
+from dynacam.pipeline.fitting.evidence import MIN_DEPTH_M
+from dynacam.pipeline.fitting.settings import FitSettings
+from dynacam.pipeline.fitting.solver.term import FrameResiduals, Linearisation, cauchy
+
+
+def rays(at: Linearisation, settings: FitSettings) -> FrameResiduals:
+    """Each keypoint of the body lies on the ray along which it was seen.
+
+        p = R_view_world (point − camera centre)
+        e = (p_x, p_y) / p_z − observed xy
+        w = f / σ · cauchy(|e / σ|², k · ray_outlier_sigmas)
+
+    σ is the keypoint's expected error. The Jacobian is exact for points that are at least `MIN_DEPTH_M` deep.
+    """
+    state, evidence, frames = at.state, at.state.evidence, len(at.state)
+    in_view = evidence.in_view(at.points)
+    error = evidence.errors(in_view)
+    weight = 1 / evidence.sigma(state.initial_distance_m)
+    robust = cauchy(np.square(error).sum(-1) * weight**2, settings.ray_outlier_sigmas * at.robust_scale)
+    weight = weight * robust * state.frame_weight[:, None]
+
+    depth, R = np.maximum(in_view[..., 2:], MIN_DEPTH_M), evidence.R_view_world[:, None]
+    by_point = (R[..., :2, :] - (in_view[..., :2] / depth)[..., None] * R[..., 2:, :]) / depth[..., None]
+    error = error.reshape(frames, -1)
+    return FrameResiduals(
+        error,
+        np.repeat(weight, 2, axis=1),
+        by_frames=[(by_point @ at.points_by_frame).reshape(*error.shape, -1)],
+        by_shared=(by_point @ at.points_by_shared).reshape(*error.shape, -1),
+    )

@@ -1,0 +1,86 @@
+"""Decide which observed keypoints to use, and measure how people hide each other."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from dynacam.pipeline.geometry import boxes
+from dynacam.pipeline.geometry.cameras import nearest_turn
+from dynacam.pipeline.labels import groups
+from dynacam.pipeline.perception.observations import Observations
+from dynacam.pipeline.perception.pose import agreement
+from dynacam.pipeline.skeleton import LIMBS, POINTS
+
+MIN_CONFIDENCE = 0.2
+"""A keypoint is used only above this confidence."""
+MIN_POINTS = 5
+"""A pose is used only if it has this many such keypoints."""
+_MIN_AGREEMENT_DETECTED, _MIN_AGREEMENT_UNDETECTED = 0.35, 0.15
+"""How well, from 0 to 1, a pose must fill a box that the detector saw, and one that is only interpolated."""
+_MIN_UNDETECTED_CONFIDENCE = 0.6
+"""Where the detector saw no one, the limbs' mean confidence must be above this."""
+_SAME_POSE_SHARE = 0.06
+"""Two poses that are closer than this share of their size are one person's."""
+_HIDING_SHARE = (0.8, 1)
+"""A person hides what lies in this central share of their box's width and height."""
+_HIDDEN_CONFIDENCE_FACTOR = 0.5
+"""Multiplies the confidence of a hidden keypoint."""
+_COVERED_SHARE = 0.8
+"""Two boxes cover each other if they share more than this part of the smaller one."""
+
+
+def _discount_hidden(keypoints: np.ndarray, box: np.ndarray, rows: np.ndarray, period_px: float | None) -> None:
+    """Lower, in place, the confidence of points behind someone else, of which a pose model stays too sure.
+
+    The nearer of two people is the one whose box ends lower.
+    """
+    middle, half, bottom = boxes.centre(box[rows]), boxes.extent(box[rows]) / 2, box[rows, 3]
+    offsets = keypoints[rows, None, :, :2] - middle[:, None]
+    offsets[..., 0] = nearest_turn(offsets[..., 0], 0, period_px)
+    hidden = (np.abs(offsets) < half[:, None] * _HIDING_SHARE).all(-1) & (bottom > bottom[:, None])[..., None]
+    keypoints[rows, :, 2] *= np.where(hidden.any(1), _HIDDEN_CONFIDENCE_FACTOR, 1)
+
+
+def trusted(seen: Observations, period_px: float | None) -> Observations:
+    """Zero the confidence of points that are uncertain, miss their box or belong to a neighbour."""
+    keypoints, detected = seen.keypoints.astype(float), seen.score > 0
+    confident = keypoints[:, POINTS, 2] > MIN_CONFIDENCE
+    fit = agreement(np.where(confident[..., None], keypoints[:, POINTS, :2], np.nan), seen.box_xyxy, period_px)
+    usable = confident.sum(1) >= MIN_POINTS
+    usable &= fit > np.where(detected, _MIN_AGREEMENT_DETECTED, _MIN_AGREEMENT_UNDETECTED)
+    usable &= detected | (np.nan_to_num(keypoints[:, LIMBS, 2]).mean(1) > _MIN_UNDETECTED_CONFIDENCE)
+
+    # Where two tracks have the same pose, it stays with the one that was detected, or else with the box that it fits.
+    limbs, size, priority = keypoints[:, LIMBS, :2], boxes.extent(seen.box_xyxy).max(1), fit + detected
+    for rows in groups(seen.frame).values():
+        rows = rows[usable[rows]]
+        overlapping = np.triu(boxes.iou(seen.box_xyxy[rows, None], seen.box_xyxy[rows], period_px), 1)
+        a, b = (rows[k] for k in np.nonzero(overlapping))
+        apart = np.nan_to_num(np.linalg.norm(limbs[a] - limbs[b], axis=-1), nan=np.inf)
+        same = np.median(apart, 1) < _SAME_POSE_SHARE * np.minimum(size[a], size[b])
+        usable[np.where(priority[a] < priority[b], a, b)[same]] = False
+        _discount_hidden(keypoints, seen.box_xyxy, rows[usable[rows]], period_px)
+    keypoints[..., 2] = np.where(usable[:, None] & (keypoints[..., 2] > MIN_CONFIDENCE), keypoints[..., 2], 0)
+    return replace(seen, keypoints=keypoints)
+
+
+class Overlaps(NamedTuple):
+    crowding: np.ndarray
+    """(N,): each box's greatest intersection over union with another in its frame."""
+    redundant: np.ndarray
+    """(N,): whether the row has no pose and mostly coincides with a box that has one, or has a higher score."""
+
+
+def overlaps(seen: Observations, period_px: float | None) -> Overlaps:
+    """Compare each box with the others in its frame."""
+    crowding, redundant = np.zeros(len(seen)), np.zeros(len(seen), bool)
+    area = boxes.area(seen.box_xyxy) + 1e-9
+    posed = seen.posed
+    rank = posed + seen.score / 2  # Any pose outranks any score.
+    for rows in groups(seen.frame).values():
+        shared = boxes.intersection(seen.box_xyxy[rows, None], seen.box_xyxy[rows], period_px) * (1 - np.eye(len(rows)))
+        covered = shared / np.minimum(area[rows, None], area[rows]) > _COVERED_SHARE
+        redundant[rows] = ~posed[rows] & (covered & (rank[rows] > rank[rows, None])).any(1)
+        crowding[rows] = (shared / (area[rows, None] + area[rows] - shared)).max(1)
+    return Overlaps(crowding, redundant)
