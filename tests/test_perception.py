@@ -21,7 +21,7 @@ from dynacam.pipeline.models.downloads import HubRefusal, from_hub
 from dynacam.pipeline.perception import proof, runtime
 from dynacam.pipeline.perception.crops import aim_at, look
 from dynacam.pipeline.perception.detect import Detections, FrameDetector, ZoomingDetector
-from dynacam.pipeline.perception.detectors import Detr, Yolo
+from dynacam.pipeline.perception.detectors import Detr, ScoredBoxes, Yolo
 from dynacam.pipeline.perception.estimators import BlazePose, VitPose
 from dynacam.pipeline.perception.perceive import load_detector, load_estimator, viewing_camera
 from dynacam.pipeline.perception.tiles import tiles_for
@@ -40,10 +40,10 @@ def test_detr_agrees_with_transformers_own_pipeline(portable):
         outputs = model(**processor(images=image, return_tensors="pt"))
     (theirs,) = processor.post_process_object_detection(outputs, 0.9, [image.shape[:2]])
     expected = theirs["boxes"][theirs["labels"] == 1].numpy() - 0.5
-    np.testing.assert_allclose(load_detector(portable[0], 2)(image)[:1, :4], expected, atol=3)
+    np.testing.assert_allclose(load_detector(portable[0], 2)(image).box_xyxy[:1], expected, atol=3)
     # CUDA takes this same route, on another device.
     on_torch = Detr(portable[0], 2, runtime.on_torch(Detr.module(portable[0]), "cpu"))
-    np.testing.assert_allclose(on_torch(image)[:1, :4], expected, atol=0.01)
+    np.testing.assert_allclose(on_torch(image).box_xyxy[:1], expected, atol=0.01)
 
 
 def test_a_model_that_is_fed_wrongly_fails_its_proof(portable):
@@ -91,7 +91,8 @@ def test_yolox_is_fed_bgr_and_its_grid_is_decoded(tmp_path):
     detector = Yolo(catalog.choose("detector", "auto", str(tmp_path / "y.onnx"), {}), 1)
     found = detector(np.full((96, 128, 3), (10, 20, 204), np.uint8))
     # Cell (2, 1) at stride 16: centre (40, 20) and size 16×32 on the canvas, which is half the image's size.
-    np.testing.assert_allclose(found, [[63.5, 7.5, 95.5, 71.5, 0.8]], rtol=0.01)
+    np.testing.assert_allclose(found.box_xyxy, [[63.5, 7.5, 95.5, 71.5]], rtol=0.01)
+    np.testing.assert_allclose(found.score, [0.8], rtol=0.01)
 
 
 @pytest.mark.parametrize("experts", [1, 3])
@@ -153,7 +154,9 @@ def test_the_detector_is_shown_only_what_has_changed(tmp_path):
         def __call__(self, image):
             shown.append(image.shape[1::-1])
             stats = cv2.connectedComponentsWithStats((image[..., 0] > 128).astype(np.uint8))[2][1:]
-            return np.column_stack([stats[:, :2], stats[:, :2] + stats[:, 2:4], np.ones(len(stats))])
+            return ScoredBoxes(
+                np.hstack([stats[:, :2], stats[:, :2] + stats[:, 2:4]]).astype(float), np.ones(len(stats))
+            )
 
     still, walks = (
         [600, 100, 640, 200],
@@ -165,7 +168,7 @@ def test_the_detector_is_shown_only_what_has_changed(tmp_path):
             image[top:bottom, left:right] = 255
     shown, find = [], FrameDetector(Bright(), viewing_camera((768, 576), panoramic=False))
     for frame, walker in zip(decode(Video(write_video(tmp_path / "a.mp4", images))), walks, strict=True):
-        np.testing.assert_allclose(sorted(find(frame)[:, :4].tolist()), [walker, still], atol=0.01)
+        np.testing.assert_allclose(sorted(find(frame).box_xyxy.tolist()), [walker, still], atol=0.01)
     assert shown == [(768, 576), WINDOW, (768, 576)]
 
 
@@ -177,7 +180,7 @@ def test_far_people_in_a_large_frame_get_finer_tiles(portable, tmp_path):
     frame = next(decode(Video(write_video(tmp_path / "far.mp4", [canvas]))))
     found = ZoomingDetector(load_detector(portable[0], 2), viewing_camera((2560, 1440), panoramic=False))(frame)
     expected = answer.box_xyxy * 144 / 640 + [[400 + 500 * k, 900] * 2 for k in range(4)]
-    assert (boxes.iou(expected[:, None], found[found[:, 4] > 0.5, :4]).max(1) > 0.4).all()
+    assert (boxes.iou(expected[:, None], found.confident().box_xyxy).max(1) > 0.4).all()
 
 
 @pytest.mark.parametrize("speed", [12, -12])

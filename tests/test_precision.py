@@ -1,4 +1,4 @@
-"""Every output that we use, of every network, against its stock float32 runtime on real pictures."""
+"""Compare every output that we use, of every network, with its stock float32 runtime on real pictures."""
 
 from itertools import islice
 
@@ -17,7 +17,7 @@ from dynacam.pipeline.geometry import boxes
 from dynacam.pipeline.geometry.cameras import assumed_intrinsics
 from dynacam.pipeline.models import catalog
 from dynacam.pipeline.perception import runtime
-from dynacam.pipeline.perception.detectors import CONFIDENT, Detr
+from dynacam.pipeline.perception.detectors import Detr
 from dynacam.pipeline.perception.estimators import BlazePose, VitPose
 from dynacam.pipeline.perception.perceive import load_detector, load_estimator
 from dynacam.pipeline.video.decode import Video, decode
@@ -41,7 +41,7 @@ def stock_detections(portable, pictures):
 def crops_of(pictures, detections, size):
     crops = []
     for picture, found in zip(pictures, detections, strict=True):
-        for box in found[found[:, 4] > CONFIDENT, :4]:
+        for box in found.confident().box_xyxy:
             scale = min(size) / (1.35 * boxes.extent(box).max())
             matrix = np.column_stack([scale * np.eye(2), np.divide(size, 2) - scale * boxes.centre(box)])
             crops.append(cv2.warpAffine(picture, matrix, size))
@@ -51,11 +51,11 @@ def crops_of(pictures, detections, size):
 
 def test_detr_boxes_and_scores(portable, pictures, stock_detections):
     for picture, theirs in zip(pictures, stock_detections, strict=True):
-        ours, theirs = load_detector(portable[0], 2)(picture), theirs[theirs[:, 4] > CONFIDENT]
-        assert (ours[:, 4] > CONFIDENT).sum() == len(theirs)
-        ours = ours[boxes.iou(theirs[:, None, :4], ours[:, :4]).argmax(1)]
-        np.testing.assert_allclose(ours[:, :4], theirs[:, :4], atol=2)
-        np.testing.assert_allclose(ours[:, 4], theirs[:, 4], atol=0.05)
+        ours, theirs = load_detector(portable[0], 2)(picture), theirs.confident()
+        assert len(ours.confident()) == len(theirs)
+        ours = ours.rows(boxes.iou(theirs.box_xyxy[:, None], ours.box_xyxy).argmax(1))
+        np.testing.assert_allclose(ours.box_xyxy, theirs.box_xyxy, atol=2)
+        np.testing.assert_allclose(ours.score, theirs.score, atol=0.05)
 
 
 def test_blazepose_points_confidences_3d_points_and_next_crop(portable, pictures, stock_detections):

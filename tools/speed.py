@@ -21,7 +21,7 @@ from dynacam.pipeline.labels import Labels
 from dynacam.pipeline.paths.planner import plan_paths
 from dynacam.pipeline.perception import runtime
 from dynacam.pipeline.perception.crops import aim_at, look
-from dynacam.pipeline.perception.detectors import CONFIDENT, Detr
+from dynacam.pipeline.perception.detectors import Detr
 from dynacam.pipeline.perception.estimators import BlazePose
 from dynacam.pipeline.perception.perceive import load_detector, load_estimator, viewing_camera
 from dynacam.pipeline.video.decode import Reader, Video, decode
@@ -105,10 +105,9 @@ def perception(data: Path, threads: int) -> None:
     def stock() -> None:
         rows = []
         for k, frame in enumerate(Reader(Video(video), threads).frames(PETS_TEST.start, PETS_TEST.stop)):
-            for *box, score in detr(frame.rgb):
-                if score > CONFIDENT:
-                    look(frame.rgb, aim_at(np.array(box), camera, blaze), camera, blaze)
-                    rows.append([k, *box])
+            for box in detr(frame.rgb).confident().box_xyxy:
+                look(frame.rgb, aim_at(box, camera, blaze), camera, blaze)
+                rows.append([k, *box])
         results["stock"] = np.array(rows)
 
     def ours() -> None:

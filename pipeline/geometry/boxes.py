@@ -44,6 +44,11 @@ def iou(a: np.ndarray, b: np.ndarray, period_px: float | None = None) -> np.ndar
     return shared / np.maximum(area(a) + area(b) - shared, 1e-9)
 
 
+def union(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """Return the smallest box that holds both."""
+    return np.concatenate([np.minimum(a[..., :2], b[..., :2]), np.maximum(a[..., 2:], b[..., 2:])], -1)
+
+
 def clipped(boxes: np.ndarray, size: Size) -> np.ndarray:
     return np.clip(boxes, 0, np.tile(size, 2) - 1)
 

@@ -1,1 +1,1 @@
-"""From pixels to tracked 2D keypoints."""
+"""Detect and track the people in a video, and estimate their 2D keypoints."""

@@ -1,4 +1,4 @@
-"""Show a pose model one person, in a perspective view aimed at them."""
+"""Estimate one person's pose in a perspective crop that is aimed at them."""
 
 from dataclasses import dataclass
 
@@ -13,14 +13,23 @@ from dynacam.pipeline.perception.estimators import Estimate, Estimator
 from dynacam.pipeline.skeleton import ARMS, LEGS, LIMBS, MIRROR, swapped
 
 _MAX_HALF_ANGLE_TAN = 1.7
+"""A crop's vertical field of view is at most about 120°."""
 _RELABELLINGS = [
     swapped(points) for points in ([], LEGS, ARMS, list(range(25)), [k for k in range(25) if k not in LEGS])
 ]
+"""The ways in which a pose model may swap left and right: nowhere, legs, arms, everywhere, or all but the legs."""
+_MIRROR_GAP = 0.06
+"""A point's confidence halves when the mirrored estimate lies this far from it, in crop heights."""
+_ALIGNMENT_MARGIN = 1.25
+"""The next crop is this much larger than the circle that the model asks for, as in MediaPipe."""
 
 
 @dataclass(frozen=True)
 class Aim:
+    """The direction, size and roll (in radians) of a crop."""
+
     ray: np.ndarray
+    """(3,): the crop's optical axis, in the source camera's axes."""
     half_height: float
     """The tangent of half the crop's vertical angle."""
     roll: float = 0.0
@@ -28,13 +37,16 @@ class Aim:
 
 @dataclass(frozen=True)
 class Look:
-    """A pose estimate in the source's terms."""
+    """One person's pose estimate, converted from the crop back to the source image."""
 
     keypoints: np.ndarray
+    """(25, 3): x and y in source pixels, and confidence."""
     cue_m: np.ndarray
+    """(25, 3): the model's 3D points in an upright view aimed at the person, or NaN."""
     appearance: np.ndarray
-    wanted: Aim | None
-    """Where the model would rather have looked."""
+    """(PARTS, 3): the Lab colours of body parts."""
+    next_aim: Aim | None
+    """The crop that the model asks for next, if it predicts one."""
 
     @property
     def confidence(self) -> float:
@@ -42,6 +54,7 @@ class Look:
 
 
 def aim_at(box: np.ndarray, camera: Camera, estimator: Estimator) -> Aim:
+    """Return the upright crop that holds a box, with the estimator's margin around it."""
     sides = camera.rays(boxes.outline(box, 2)[1::2])
     ray = rotations.unit(sides[0] + sides[2])
     local = sides @ rotations.look_along(ray).T
@@ -61,7 +74,7 @@ def _with_mirror(estimator: Estimator, crop: np.ndarray) -> Estimate:
     share = (pair[..., 2:] + 1e-6) / (pair[..., 2:] + 1e-6).sum(0)
     mean = (pair * share).sum(0)
     gap = np.linalg.norm(pair[0, :, :2] - pair[1, :, :2], axis=-1) / crop.shape[0]
-    mean[:, 2] /= 1 + (gap / 0.06) ** 2
+    mean[:, 2] /= 1 + (gap / _MIRROR_GAP) ** 2
     cue, alignment = first.cue_m, first.alignment
     if cue is not None and second.cue_m is not None:
         cue = (np.stack([cue, second.cue_m[MIRROR][order] * flip]) * share).sum(0)
@@ -72,6 +85,7 @@ def _with_mirror(estimator: Estimator, crop: np.ndarray) -> Estimate:
 
 
 def look(image: np.ndarray, aim: Aim, camera: Camera, estimator: Estimator) -> Look:
+    """Cut a crop out of an RGB image and estimate the pose in it. Points outside the image get no confidence."""
     size = estimator.crop_size
     view = Pinhole(intrinsics(size[1] / 2 / min(aim.half_height, _MAX_HALF_ANGLE_TAN), size), size)
     R_view_source = rotations.look_along(aim.ray, aim.roll)
@@ -83,9 +97,9 @@ def look(image: np.ndarray, aim: Aim, camera: Camera, estimator: Estimator) -> L
     if camera.period_px is None:
         confidence = confidence * ((pixels > -2) & (pixels < np.array(camera.size) + 1)).all(1)
     cue = np.full((25, 3), np.nan) if estimate.cue_m is None else estimate.cue_m @ rotations.from_angles(0, 0, aim.roll)
-    wanted = None
+    next_aim = None
     if estimate.alignment is not None:
         hips, top = view.rays(estimate.alignment) @ R_view_source
         x, y, z = rotations.look_along(hips) @ top
-        wanted = Aim(hips, 1.25 * np.hypot(x, y) / max(z, 0.1), np.arctan2(x, -y))
-    return Look(np.column_stack([pixels, confidence]), cue, appearance.describe(crop, estimate.keypoints), wanted)
+        next_aim = Aim(hips, _ALIGNMENT_MARGIN * np.hypot(x, y) / max(z, 0.1), np.arctan2(x, -y))
+    return Look(np.column_stack([pixels, confidence]), cue, appearance.describe(crop, estimate.keypoints), next_aim)

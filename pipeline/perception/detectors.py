@@ -1,6 +1,7 @@
-"""Person detectors. Each takes an RGB tile, and gives rows of x1, y1, x2, y2 and a score."""
+"""Person detectors, each of which takes an RGB image and returns scored boxes."""
 
-from typing import Protocol
+from dataclasses import dataclass
+from typing import Protocol, Self
 
 import cv2
 import numpy as np
@@ -10,32 +11,59 @@ from dynacam.pipeline.errors import InputError
 from dynacam.pipeline.geometry.boxes import extent
 from dynacam.pipeline.models.catalog import Model
 from dynacam.pipeline.perception import runtime
+from dynacam.pipeline.table import Table
 
 MIN_SCORE, CONFIDENT = 0.1, 0.5
-"""Scores are put on one scale: above CONFIDENT a box may start a track, below it only continue one."""
+"""All detectors' scores share one scale. A box above CONFIDENT may start a track; a weaker one only continues one."""
+_YOLO_NMS_IOU, _DETR_NMS_IOU = 0.45, 0.5
+_YOLO_PADDING_GREY = 114
+
+
+@dataclass(frozen=True)
+class ScoredBoxes(Table):
+    """The people that a detector found in one image."""
+
+    box_xyxy: np.ndarray
+    """(N, 4), in that image's pixels."""
+    score: np.ndarray
+    """(N,), from 0 to 1."""
+
+    def confident(self) -> Self:
+        """Select the boxes that may start a track."""
+        return self.rows(self.score > CONFIDENT)
+
+    def packed(self) -> np.ndarray:
+        """Pack the boxes and scores into one (N, 5) array, for a checkpoint."""
+        return np.column_stack([self.box_xyxy, self.score])
+
+    @classmethod
+    def unpacked(cls, array: np.ndarray) -> Self:
+        return cls(box_xyxy=array[:, :4], score=array[:, 4])
 
 
 class Detector(Protocol):
-    any_size: bool
-    """Whether a smaller image costs it less."""
+    """A model that finds the people in an RGB image (H, W, 3)."""
 
-    def __call__(self, image: np.ndarray) -> np.ndarray: ...
+    any_size: bool
+    """Whether it runs at the image's own size, so that a smaller image takes less time."""
+
+    def __call__(self, image: np.ndarray) -> ScoredBoxes: ...
 
 
 def _corners(centre: np.ndarray, size: np.ndarray) -> np.ndarray:
     return np.hstack([centre - size / 2, centre + size / 2])
 
 
-def _suppressed(edges_xyxy: np.ndarray, scores: np.ndarray, overlap: float) -> np.ndarray:
-    """Non-maximum suppression; and from the models' pixel edges to our pixel centres."""
+def _suppressed(edges_xyxy: np.ndarray, scores: np.ndarray, max_iou: float) -> ScoredBoxes:
+    """Apply non-maximum suppression, and convert from the models' pixel edges to our pixel centres."""
     edges_xyxy, scores = edges_xyxy[scores > MIN_SCORE], scores[scores > MIN_SCORE]
     xywh = np.concatenate([edges_xyxy[:, :2], extent(edges_xyxy)], 1).astype(float)
-    kept = np.asarray(cv2.dnn.NMSBoxes(xywh, scores.astype(np.float32), MIN_SCORE, overlap), int)
-    return np.column_stack([edges_xyxy[kept] - 0.5, scores[kept]])
+    kept = np.asarray(cv2.dnn.NMSBoxes(xywh, scores.astype(np.float32), MIN_SCORE, max_iou), int)
+    return ScoredBoxes(edges_xyxy[kept] - 0.5, scores[kept].astype(float))
 
 
 class Yolo:
-    """An ONNX export of Megvii's YOLOX, with its grid left undecoded, or of an Ultralytics model."""
+    """Runs an ONNX export of Megvii's YOLOX, with its grid left undecoded, or of an Ultralytics model."""
 
     any_size = False
 
@@ -53,24 +81,30 @@ class Yolo:
         if len(outputs) != 2 or not (self._megvii or outputs[1] in (len(cells), 6)):
             raise InputError(f"{model.name} gives neither YOLOX's outputs nor Ultralytics'")
 
-    def __call__(self, image: np.ndarray) -> np.ndarray:
+    def __call__(self, image: np.ndarray) -> ScoredBoxes:
         size = np.array(image.shape[1::-1])
         scaled = np.round(size * min(self._size / size)).astype(int)
-        canvas = np.full((1, 3, *self._size[::-1]), 114, np.float32)
+        canvas = np.full((1, 3, *self._size[::-1]), _YOLO_PADDING_GREY, np.float32)
         canvas[0, :, : scaled[1], : scaled[0]] = cv2.resize(image, scaled).transpose(2, 0, 1)
         output = self._network(np.ascontiguousarray(canvas[:, ::-1]) if self._megvii else canvas / 255)[0][0]
         if self._megvii:
-            strides, scores = self._cells[:, 2:], output[:, 4] * output[:, 5]
-            edges = _corners((output[:, :2] + self._cells[:, :2]) * strides, np.exp(output[:, 2:4]) * strides)
+            # A row per grid cell: offset from the cell, log size, objectness, then class scores with "person" first.
+            offset, log_size, objectness, person = output[:, :2], output[:, 2:4], output[:, 4], output[:, 5]
+            cell, stride = self._cells[:, :2], self._cells[:, 2:]
+            edges, scores = _corners((offset + cell) * stride, np.exp(log_size) * stride), objectness * person
         elif output.shape[1] == len(self._cells):
+            # Ultralytics has a column per grid cell: centre, size, then class scores with "person" first.
             edges, scores = _corners(output[:2].T, output[2:4].T), output[4]
         else:
-            # Exported with its own suppression: corners, score and class.
-            edges, scores = output[:, :4], output[:, 4] * (output[:, 5] == 0)
-        return _suppressed(edges * np.tile(size / scaled, 2), scores, 0.45)
+            # An export that does its own suppression has a row per box: corners, score and class.
+            edges, any_class_score, is_person = output[:, :4], output[:, 4], output[:, 5] == 0
+            scores = any_class_score * is_person
+        return _suppressed(edges * np.tile(size / scaled, 2), scores, _YOLO_NMS_IOU)
 
 
 class Detr:
+    """Runs DETR from its `transformers` weights. A given `network` replaces the default runtime."""
+
     any_size = True
     _PERSON = 1
 
@@ -83,9 +117,9 @@ class Detr:
     def module(model: Model) -> runtime.torch.nn.Module:
         return runtime.pretrained("DetrForObjectDetection", model.weights(), ("logits", "pred_boxes"))
 
-    def __call__(self, image: np.ndarray) -> np.ndarray:
+    def __call__(self, image: np.ndarray) -> ScoredBoxes:
         logits, boxes = (output[0] for output in self._network(runtime.imagenet_batch(image)))
-        # DETR is sure of itself: its 0.9 means what other detectors' 0.5 does.
+        # DETR is overconfident: its 0.9 means what other detectors' 0.5 does.
         scores = np.interp(softmax(logits, -1)[:, self._PERSON], [0, 0.4, 0.9, 1], [0, MIN_SCORE, CONFIDENT, 1])
         edges = _corners(boxes[:, :2], boxes[:, 2:])
-        return _suppressed(edges * np.tile(image.shape[1::-1], 2), scores, 0.5)
+        return _suppressed(edges * np.tile(image.shape[1::-1], 2), scores, _DETR_NMS_IOU)

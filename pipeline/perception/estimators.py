@@ -1,4 +1,4 @@
-"""2D pose models. Each takes an RGB crop of one person, and gives BODY-25 keypoints in that crop."""
+"""2D pose models, each of which takes an RGB crop of one person and returns BODY-25 keypoints in that crop."""
 
 import json
 from dataclasses import dataclass
@@ -27,25 +27,31 @@ _NEIGHBOURS = np.stack(np.meshgrid(np.arange(-3, 4), np.arange(-3, 4)), -1).resh
 
 @dataclass(frozen=True)
 class Estimate:
+    """A pose model's output for one crop, in the crop's pixels."""
+
     keypoints: np.ndarray
     """(25, 3): x, y and confidence. Points that the model does not give are NaN."""
     cue_m: np.ndarray | None = None
     """(25, 3): the model's own hip-centred 3D points, in the crop's axes."""
     alignment: np.ndarray | None = None
-    """(2, 2): the centre and top of the circle that the model wants to be shown next."""
+    """(2, 2): the centre and top of the circle that the model's next crop should hold."""
 
 
 class Estimator(Protocol):
+    """A model that estimates the pose of the person in an RGB crop of `crop_size`."""
+
     crop_size: Size
     margin: float
-    """The crop's size over that of the person's box."""
+    """The ratio of the crop's size to that of the person's box."""
     mirror: bool
-    """Whether a second look, at the mirrored crop, is worth its cost."""
+    """Whether averaging with an estimate of the mirrored crop is worth its cost."""
 
     def __call__(self, crop: np.ndarray) -> Estimate: ...
 
 
 class BlazePose:
+    """Runs MediaPipe's BlazePose landmark network. A given `network` replaces the default runtime."""
+
     crop_size, margin, mirror = (256, 256), 1.35, True
     OUTPUTS = ("Identity", "Identity_1", "Identity_3", "Identity_4")
     """Landmarks, presence, heatmaps and 3D points. The segmentation mask, nearly half the work, is left out."""
@@ -66,16 +72,20 @@ class BlazePose:
         landmarks, presence, heatmaps, world = self._network(crop[None] * np.float32(1 / 255))
         landmarks = landmarks.reshape(39, 5)
         points = self._refined(landmarks[:, :2], heatmaps[0]) - 0.5
+        visible, in_crop = expit(landmarks[:, 3]), expit(landmarks[:, 4])
         # A hidden point is still a fair guess, unless it lies outside the crop.
-        confidence = presence.item() * expit(landmarks[:, 4]) * (0.35 + 0.65 * expit(landmarks[:, 3]))
+        confidence = presence.item() * in_crop * (0.35 + 0.65 * visible)
         keypoints, cue = np.full((2, 25, 3), np.nan)
         keypoints[self._ours] = np.column_stack([points, confidence])[self._theirs]
         cue[self._ours] = world.reshape(39, 3)[self._theirs]
-        return Estimate(keypoints, cue, points[33:35])
+        return Estimate(keypoints, cue, alignment=points[33:35])
 
     @staticmethod
     def _refined(points: np.ndarray, heatmaps: np.ndarray) -> np.ndarray:
-        """As MediaPipe does: move each point to the centre of its heatmap's mass within 7×7 cells, if strong."""
+        """Move each point to its heatmap's centre of mass within 7×7 cells, if the peak is strong, as MediaPipe does.
+
+        `points` is (39, 2) in crop pixels. `heatmaps` is (64, 64, 39), so a cell is 4 pixels wide.
+        """
         cells = np.floor(points / 4).astype(int)[:, None] + _NEIGHBOURS
         inside = ((cells >= 0) & (cells < 64)).all(-1)
         x, y = np.clip(cells, 0, 63).transpose(2, 0, 1)
@@ -85,6 +95,8 @@ class BlazePose:
 
 
 class VitPose:
+    """Runs ViTPose from its `transformers` weights. It gives only COCO's 17 points, and none in 3D."""
+
     margin, mirror = 1.25, False
 
     def __init__(self, model: Model, threads: int) -> None:
@@ -107,7 +119,10 @@ class VitPose:
 
     @staticmethod
     def decode(heatmaps: np.ndarray, crop_size: Size) -> np.ndarray:
-        """Each peak, moved by one Newton step on the smoothed log heatmap (DARK, with unbiased scaling)."""
+        """Decode heatmaps (P, H, W) into x, y and confidence (P, 3) in the crop.
+
+        Each peak is moved by one Newton step on the smoothed log heatmap (DARK, with unbiased scaling).
+        """
         count, height, width = heatmaps.shape
         y, x = np.divmod(heatmaps.reshape(count, -1).argmax(1), width)
         smooth = cv2.GaussianBlur(heatmaps.transpose(1, 2, 0), (11, 11), 0.8, borderType=cv2.BORDER_REFLECT)

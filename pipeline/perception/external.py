@@ -1,11 +1,11 @@
-"""Detections and keypoints made by other tools: MOT text, and COCO or MMPose JSON."""
+"""Read detections and keypoints that other tools made: MOT text, and COCO or MMPose JSON."""
 
 import json
 import re
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from natsort import natsorted
@@ -29,18 +29,31 @@ _LAYOUTS = {
     23: COCO17 + FEET,
     133: COCO17 + FEET,
 }
-_Person = tuple[int, list[float], float, np.ndarray | None]
-"""Frame, box, score and keypoints."""
+_KEYPOINT_BOX_MARGIN = 0.08
+"""A box made from keypoints is padded by this share of its longer side."""
+_MAX_SHARE_OUTSIDE = 0.2
+"""If more boxes than this have their centre outside the image, the file was made for another size of video."""
+
+
+class _Person(NamedTuple):
+    frame: int
+    box_xyxy: list[float]
+    score: float
+    keypoints: np.ndarray | None
 
 
 @dataclass(frozen=True)
 class External:
+    """The people in another tool's file, with a row per person per frame. Frames count from 0."""
+
     frame: np.ndarray
     box_xyxy: np.ndarray
     score: np.ndarray
     keypoints: np.ndarray | None = None
+    """(N, 25, 3): x, y and confidence in BODY-25 order; NaN for points that the file lacks."""
 
     def during(self, start: int, stop: int) -> External:
+        """Select a range of frames, and number them from 0 again."""
         kept = (self.frame >= start) & (self.frame < stop)
         keypoints = None if self.keypoints is None else self.keypoints[kept]
         return External(self.frame[kept] - start, self.box_xyxy[kept], self.score[kept], keypoints)
@@ -50,7 +63,7 @@ class External:
         return groups(self.frame)
 
     def detections(self, frames: int) -> tuple[np.ndarray, list[Detections]]:
-        """The frames that the other tool looked at, which may be every few, and what it found."""
+        """Return the frames that the other tool ran on, which may be every few, and its detections in each."""
         stride = int(np.gcd.reduce(np.diff(list(self._rows)))) if len(self._rows) > 1 else 1
         wanted = np.arange(min(self._rows, default=0) % stride, frames, stride)
         rows = [self._rows.get(k, np.zeros(0, int)) for k in wanted.tolist()]
@@ -59,7 +72,7 @@ class External:
         ]
 
     def look_up(self, image: np.ndarray, frame: int, box: np.ndarray, score: float) -> Look:
-        """The given keypoints of the person in a box, in place of a pose model's."""
+        """Return the file's keypoints for the person in a box. This takes the place of a pose model."""
         assert self.keypoints is not None
         rows, keypoints = self._rows.get(frame), np.full((25, 3), np.nan)
         if rows is not None and score > 0:
@@ -68,6 +81,7 @@ class External:
 
 
 def _body25(points: np.ndarray) -> np.ndarray:
+    """Convert keypoints (P, 3) from any known layout to BODY-25."""
     if len(points) not in _LAYOUTS:
         raise ValueError(f"a person has {len(points)} keypoints; the known layouts have {sorted(_LAYOUTS)}")
     layout, out = _LAYOUTS[len(points)], np.full((26, 3), np.nan)
@@ -83,8 +97,9 @@ def _person(frame: int, box: Any, score: Any, points: np.ndarray | None) -> _Per
         if keypoints is None:
             raise ValueError("a person has neither bbox nor keypoints")
         low, high = np.fmin.reduce(keypoints[:, :2]), np.fmax.reduce(keypoints[:, :2])
-        box = [*(low - 0.08 * (high - low).max()), *(high + 0.08 * (high - low).max())]
-    return frame, list(np.ravel(box)[:4].astype(float)), float(score), keypoints
+        margin = _KEYPOINT_BOX_MARGIN * (high - low).max()
+        box = [*(low - margin), *(high + margin)]
+    return _Person(frame, list(np.ravel(box)[:4].astype(float)), float(score), keypoints)
 
 
 def _from_mmpose(frames: list[dict[str, Any]], first: int) -> list[_Person]:
@@ -101,7 +116,7 @@ def _from_mmpose(frames: list[dict[str, Any]], first: int) -> list[_Person]:
 
 
 def _from_coco(people: list[dict[str, Any]], images: list[dict[str, Any]] | None, frames: int) -> list[_Person]:
-    """With an image list, frames follow the file names' order. Without one, `image_id` is the frame, from 0."""
+    """Read COCO's people. Frames follow the order of the images' names; without images, `image_id` is the frame."""
     order = {image["id"]: k for k, image in enumerate(natsorted(images or [], lambda image: image["file_name"]))}
     if images and len(images) != frames:
         raise ValueError(f"it lists {len(images)} images, but the video has {frames} frames")
@@ -134,7 +149,7 @@ def _read_json(path: Path, frames: int) -> External:
         raise InputError(f"{path} is not COCO or MMPose JSON: {error} is missing") from error
     except (OSError, ValueError, TypeError, AttributeError, RecursionError) as error:
         raise InputError(f"{path} cannot be read as COCO or MMPose JSON: {error}") from error
-    people = [person for person in people if np.isfinite(person[1]).all()]
+    people = [person for person in people if np.isfinite(person.box_xyxy).all()]
     if not people:
         raise InputError(f"{path} holds no people")
     frame, box, score, points = zip(*people, strict=True)
@@ -153,11 +168,12 @@ def _read_text(path: Path) -> External:
 
 @lru_cache(maxsize=1)
 def _read(path: Path, changed_ns: int, frames: int) -> External:
+    """Read a file. `changed_ns` is only part of the cache's key, so that an edited file is read again."""
     return _read_json(path, frames) if path.suffix.lower() == ".json" else _read_text(path)
 
 
 def read_external(detections: Path | None, keypoints: Path | None, size: Size, frames: int) -> External | None:
-    """The user's file for a video of this size and length, if there is one."""
+    """Read the user's keypoints or else detections, if given, and check them against the video's size and length."""
     path = keypoints or detections
     if path is None:
         return None
@@ -168,6 +184,6 @@ def read_external(detections: Path | None, keypoints: Path | None, size: Size, f
     if first < 0 or last >= frames:
         raise InputError(f"{path} has people in frames {first} to {last}, counted from 0; the video has {frames}")
     middle = boxes.centre(found.box_xyxy)
-    if ((middle < 0) | (middle > size)).any(1).mean() > 0.2 or found.box_xyxy.max() <= 2:
+    if ((middle < 0) | (middle > size)).any(1).mean() > _MAX_SHARE_OUTSIDE or found.box_xyxy.max() <= 2:
         raise InputError(f"{path} is not in the pixels of this {size[0]}×{size[1]} video")
     return found if keypoints else replace(found, keypoints=None)

@@ -22,8 +22,9 @@ if TYPE_CHECKING:
     import torch
 
 Network = Callable[[np.ndarray], list[np.ndarray]]
+"""A function from one input batch to a network's outputs."""
 _MAX_SHAPES = 7
-"""As many as a panorama's tiles can have."""
+"""How many input shapes stay compiled: as many as a panorama's tiles can have."""
 
 
 @cache
@@ -37,6 +38,7 @@ def has_cuda() -> bool:
 
 
 def read_graph(path: Path) -> Any:
+    """Read a network file, such as ONNX or TFLite, as an OpenVINO graph."""
     try:
         return ov.Core().read_model(path)
     except RuntimeError as error:
@@ -74,6 +76,7 @@ def on_cpu(graph: Any, threads: int, streams: int = 1, allow_bfloat16: bool = Fa
 
 
 def from_onnx(path: Path, threads: int) -> Network:
+    """Load an ONNX network: into ONNX Runtime if that can use CUDA, and otherwise into OpenVINO."""
     if has_cuda() and find_spec("onnxruntime"):
         import onnxruntime
 
@@ -85,6 +88,7 @@ def from_onnx(path: Path, threads: int) -> Network:
 
 
 def on_torch(module: torch.nn.Module, device: str) -> Network:
+    """Run a torch module on a device, in full float32."""
     import torch
 
     module = module.eval().to(device)
@@ -97,9 +101,10 @@ def on_torch(module: torch.nn.Module, device: str) -> Network:
 
 
 def converted(build: Callable[[], torch.nn.Module], sha256: str, example_shape: tuple[int, ...]) -> Any:
-    """A torch module as an OpenVINO graph, which takes any height and width that the module does.
+    """Convert a torch module to an OpenVINO graph that takes any height and width that the module does.
 
-    `build` makes a module from one image batch to a tuple of tensors. It is called only if the cache lacks the graph.
+    `build` makes a module that maps one image batch to a tuple of tensors. The graph is cached under the weights'
+    `sha256`, and `build` is called only if the cache lacks it.
     """
     stem = cache_dir() / "openvino" / f"{sha256[:16]}-exported-{ov.get_version().partition('-')[0]}"
     graph, weights = Path(f"{stem}.xml"), Path(f"{stem}.bin")
@@ -123,13 +128,17 @@ def from_torch(
     threads: int,
     allow_bfloat16: bool = False,
 ) -> Network:
+    """Load a torch module: onto CUDA if present, and otherwise into OpenVINO. See `converted` for the arguments."""
     if has_cuda():
         return on_torch(build(), "cuda")
     return on_cpu(converted(build, sha256, example_shape), threads, allow_bfloat16=allow_bfloat16)
 
 
 def pretrained(architecture: str, weights: Path, outputs: tuple[str, ...], **constants: int) -> torch.nn.Module:
-    """A `transformers` model from its folder, as a module that returns the named outputs."""
+    """Load a `transformers` model from its folder, as a module that returns the named outputs.
+
+    Each of `constants` is passed to the model as an integer tensor with one value per image.
+    """
     import torch
     import transformers
 
@@ -150,7 +159,7 @@ def pretrained(architecture: str, weights: Path, outputs: tuple[str, ...], **con
 
 
 def imagenet_batch(image: np.ndarray) -> np.ndarray:
-    """One RGB image as (1, 3, H, W), standardised as ImageNet models expect."""
+    """Turn one RGB image into a batch (1, 3, H, W), standardised as ImageNet models expect."""
     mean, std = (255 * np.array(v, np.float32)[:, None, None] for v in ([0.485, 0.456, 0.406], [0.229, 0.224, 0.225]))
     batch = np.array(cv2.split(image), np.float32)[None]
     batch -= mean
