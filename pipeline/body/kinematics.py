@@ -9,9 +9,10 @@ from dynacam.pipeline.skeleton import SMPL_PARENTS
 
 
 def forward(R_parent_joint: Any, rest_joints: Any, xp: ModuleType = np) -> tuple[Any, Any]:
-    """World rotations (N, 24, 3, 3) and joints (N, 24, 3), with the midpoint of the hips at the origin.
+    """Compute world rotations (N, 24, 3, 3) and joints (N, 24, 3), with the midpoint of the hips at the origin.
 
-    `rest_joints` is (24, 3) or (N, 24, 3). `xp` is numpy, or torch where gradients are needed.
+    `R_parent_joint` is (N, 24, 3, 3), and `rest_joints` is (24, 3) or (N, 24, 3). `xp` is numpy, or torch where
+    gradients are needed.
     """
     bones = (rest_joints - rest_joints[..., list(SMPL_PARENTS), :])[..., None]
     local = list(xp.moveaxis(R_parent_joint, 1, 0))
@@ -24,7 +25,7 @@ def forward(R_parent_joint: Any, rest_joints: Any, xp: ModuleType = np) -> tuple
 
 
 def to_local(R_world_joint: np.ndarray) -> np.ndarray:
-    """Each joint's rotation relative to its parent; entry 0 stays the orientation in the world."""
+    """Convert world rotations to rotations relative to each joint's parent. Entry 0 stays in the world."""
     local = R_world_joint[..., SMPL_PARENTS, :, :].mT @ R_world_joint
     local[..., 0, :, :] = R_world_joint[..., 0, :, :]
     return local

@@ -17,6 +17,7 @@ SURFACE_KEYPOINTS = {
     "left_big_toe": 3216, "left_small_toe": 3226, "left_heel": 3387,
     "right_big_toe": 6617, "right_small_toe": 6624, "right_heel": 6787,
 }
+"""The SMPL vertex that marks each keypoint on the skin."""
 # fmt: on
 _VERTICES = 6890
 _SHAPES = {
@@ -39,7 +40,10 @@ def _read_arrays(path: Path, keys: Sequence[str]) -> dict[str, np.ndarray]:
 
 
 def read_joint_basis(path: Path) -> np.ndarray:
-    """(J, 3, 1 + shapes) of SMPL, SMPL-H or SMPL-X, which have 24, 52 and 55 joints and share the first 22."""
+    """Read the joint basis (J, 3, 1 + shapes) of SMPL, SMPL-H or SMPL-X.
+
+    They have 24, 52 and 55 joints, and share the first 22.
+    """
     template, directions, regressor = _read_arrays(path, ("v_template", "shapedirs", "J_regressor")).values()
     if not (
         template.ndim == regressor.ndim == 2 and directions.shape[:-1] == template.shape == (regressor.shape[1], 3)
@@ -49,6 +53,7 @@ def read_joint_basis(path: Path) -> np.ndarray:
 
 
 def read_smpl(path: Path) -> Body:
+    """Read an SMPL model as a Body, with its first 10 shape directions. Its name holds the file's hash."""
     arrays = _read_arrays(path, (*_SHAPES, "f"))
     arrays["shapedirs"] = arrays["shapedirs"][..., :10]
     for key, shape in _SHAPES.items():

@@ -1,8 +1,14 @@
-"""Boxes as x1, y1, x2, y2. In a panorama a box may overhang the seam, and `period_px` is the image's width."""
+"""Operations on boxes (..., 4), stored as x1, y1, x2, y2.
+
+In a panorama a box may overhang the seam, and `period_px` is the image's width. For a flat image it is None.
+"""
 
 import numpy as np
 
 from dynacam.pipeline.geometry.cameras import Camera, Size, nearest_turn
+
+_NEAR_PLANE = 0.01
+"""The least depth at which a point counts as in front of the camera."""
 
 
 def centre(boxes: np.ndarray) -> np.ndarray:
@@ -10,6 +16,7 @@ def centre(boxes: np.ndarray) -> np.ndarray:
 
 
 def extent(boxes: np.ndarray) -> np.ndarray:
+    """Return each box's width and height."""
     return boxes[..., 2:] - boxes[..., :2]
 
 
@@ -18,28 +25,29 @@ def area(boxes: np.ndarray) -> np.ndarray:
 
 
 def beside(boxes: np.ndarray, reference_x: np.ndarray | float, period_px: float | None) -> np.ndarray:
-    """The boxes, moved by whole turns to lie closest to a column."""
+    """Shift boxes by whole turns of a panorama, so that they lie closest to the column `reference_x`."""
     x = centre(boxes)[..., 0]
     return boxes + (nearest_turn(x, reference_x, period_px) - x)[..., None] * np.array([1, 0, 1, 0])
 
 
 def unwrapped(path: np.ndarray, period_px: float | None) -> np.ndarray:
-    """One person's boxes (T, 4), running on past the seam without a jump."""
+    """Shift one person's boxes (T, 4) by whole turns, so that they cross the seam without a jump."""
     return path if period_px is None else beside(path, np.unwrap(centre(path)[:, 0], period=period_px), period_px)
 
 
 def interpolated(frames: np.ndarray, known_frames: np.ndarray, path: np.ndarray) -> np.ndarray:
+    """Interpolate the boxes `path`, one for each of `known_frames`, linearly at `frames`."""
     return np.stack([np.interp(frames, known_frames, side) for side in path.T], -1)
 
 
 def intersection(a: np.ndarray, b: np.ndarray, period_px: float | None = None) -> np.ndarray:
-    """Shared area of boxes that broadcast against each other."""
+    """Return the area shared by boxes that broadcast against each other."""
     b = beside(b, centre(a)[..., 0], period_px)
     return np.maximum(np.minimum(a[..., 2:], b[..., 2:]) - np.maximum(a[..., :2], b[..., :2]), 0).prod(-1)
 
 
 def iou(a: np.ndarray, b: np.ndarray, period_px: float | None = None) -> np.ndarray:
-    """Intersection over union of boxes that broadcast against each other."""
+    """Return the intersection over union of boxes that broadcast against each other."""
     shared = intersection(a, b, period_px)
     return shared / np.maximum(area(a) + area(b) - shared, 1e-9)
 
@@ -54,18 +62,21 @@ def clipped(boxes: np.ndarray, size: Size) -> np.ndarray:
 
 
 def outline(boxes: np.ndarray, per_side: int = 3) -> np.ndarray:
-    """Points (..., 4 × per_side, 2) around each box, starting from its top left corner."""
+    """Return points (..., 4 × per_side, 2) around each box, clockwise from its top left corner.
+
+    With `per_side` 2, the odd-numbered points are the middles of the top, right, bottom and left sides.
+    """
     ramp, ones = np.arange(per_side) / per_side, np.ones(per_side)
     shares = np.stack([np.r_[ramp, ones, 1 - ramp, 0 * ones], np.r_[0 * ones, ramp, ones, 1 - ramp]], -1)
     return boxes[..., None, :2] + shares * extent(boxes)[..., None, :]
 
 
 def around(points_camera: np.ndarray, camera: Camera) -> np.ndarray:
-    """The unclipped box of each point set (N, P, 3); NaN where the whole set is behind the camera."""
+    """Return the unclipped box of each point set (N, P, 3); NaN where the whole set is behind the camera."""
     if camera.period_px is None:
         # A set that straddles the camera's plane reaches far out of the image, not round to its other side.
-        ahead = points_camera[..., 2:].max(-2, keepdims=True) > 0.01
-        pixels = camera.project(np.where(ahead, np.maximum(points_camera, [-np.inf, -np.inf, 0.01]), np.nan))
+        ahead = points_camera[..., 2:].max(-2, keepdims=True) > _NEAR_PLANE
+        pixels = camera.project(np.where(ahead, np.maximum(points_camera, [-np.inf, -np.inf, _NEAR_PLANE]), np.nan))
     else:
         pixels = camera.project(points_camera)
         middle = camera.project(points_camera.mean(-2, keepdims=True))

@@ -1,4 +1,4 @@
-"""One interface over pinhole and equirectangular images. Pixel centres lie on integers."""
+"""Pinhole and equirectangular cameras, with one interface. Pixel centres lie on integers."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -11,11 +11,11 @@ from dynacam.pipeline.geometry.rotations import unit, yaw_pitch
 Size = tuple[int, int]
 """Width and height in pixels."""
 ASSUMED_FOV_DEG = 50.0
-"""The TRACE paper's, along the longer side of a video whose intrinsics are unknown."""
+"""The field of view along the longer side of a video whose intrinsics are unknown, as in the TRACE paper."""
 
 
 def intrinsics(focal_px: Any, size: Size) -> np.ndarray:
-    """Centred matrices (..., 3, 3) with square pixels."""
+    """Build intrinsic matrices (..., 3, 3) with square pixels and a centred principal point."""
     K = np.zeros((*np.shape(focal_px), 3, 3))
     K[..., 0, 0] = K[..., 1, 1] = focal_px
     K[..., :, 2] = (size[0] - 1) / 2, (size[1] - 1) / 2, 1.0
@@ -36,7 +36,7 @@ def fov_from_focal(focal_px: Any, extent_px: float) -> Any:
 
 @dataclass(frozen=True)
 class Pinhole:
-    """`K` is (3, 3), or (N, 3, 3) for one camera per set of points (N, P, ·)."""
+    """A perspective camera. `K` is (3, 3), or (N, 3, 3) to give each of N point sets (N, P, ·) its own camera."""
 
     K: np.ndarray
     size: Size
@@ -56,47 +56,47 @@ class Pinhole:
         return (focal, centre) if self.K.ndim == 2 else (focal[:, None], centre[:, None])
 
     def rays(self, pixels: np.ndarray) -> np.ndarray:
-        """Unit directions (..., 3) of pixels (..., 2)."""
+        """Return the unit directions (..., 3) of pixels (..., 2)."""
         focal, centre = self._focal_centre()
         xy = (pixels - centre) / focal
         if self.distortion is not None and xy.size:
             criteria = (cv2.TERM_CRITERIA_COUNT + cv2.TERM_CRITERIA_EPS, 50, 1e-10)
-            xy = cv2.undistortPoints(xy.reshape(-1, 1, 2), np.eye(3), self.distortion, criteria=criteria).reshape(
-                xy.shape
-            )
+            undistorted = cv2.undistortPoints(xy.reshape(-1, 1, 2), np.eye(3), self.distortion, criteria=criteria)
+            xy = undistorted.reshape(xy.shape)
         return unit(np.concatenate([xy, np.ones_like(xy[..., :1])], -1))
 
     def project(self, points: np.ndarray) -> np.ndarray:
-        """Pixels (..., 2) of points (..., 3); NaN for those behind the camera."""
+        """Project points (..., 3) to pixels (..., 2). Points behind the camera give NaN."""
         depth = points[..., 2:]
         xy = points[..., :2] / np.where(depth > 1e-6, depth, np.nan)
         if self.distortion is not None:
             k1, k2, p1, p2, k3 = self.distortion
             x, y = xy[..., 0], xy[..., 1]
             r2 = x * x + y * y
-            # The polynomial folds back outside the image, so its gain is held beyond the corners.
+            # The polynomial folds back outside the image, so the radius is capped a little beyond the corners.
             corner = self.at(slice(1)).rays(np.array([[[0.0, 0.0], self.size]]))
-            held = np.minimum(r2, 1.2 * np.max(1 / corner[..., 2] ** 2 - 1, initial=0))
-            radial = 1 + held * (k1 + held * (k2 + held * k3))
-            shift = [2 * p1 * x * y + p2 * (r2 + 2 * x * x), p1 * (r2 + 2 * y * y) + 2 * p2 * x * y]
-            xy = xy * radial[..., None] + np.stack(shift, -1)
+            corner_r2 = np.max(1 / corner[..., 2] ** 2 - 1, initial=0)
+            capped = np.minimum(r2, 1.2 * corner_r2)
+            radial = 1 + capped * (k1 + capped * (k2 + capped * k3))
+            tangential = [2 * p1 * x * y + p2 * (r2 + 2 * x * x), p1 * (r2 + 2 * y * y) + 2 * p2 * x * y]
+            xy = xy * radial[..., None] + np.stack(tangential, -1)
         focal, centre = self._focal_centre()
         return xy * focal + centre
 
     def resized(self, size: Size) -> Pinhole:
-        """The same view on another pixel grid."""
+        """Return the same view on another pixel grid."""
         sx, sy = size[0] / self.size[0], size[1] / self.size[1]
         scaling = np.array([[sx, 0, (sx - 1) / 2], [0, sy, (sy - 1) / 2], [0, 0, 1]])
         return Pinhole(scaling @ self.K, size, self.distortion)
 
     def at(self, frames: Any) -> Pinhole:
-        """The camera of some frames."""
+        """Select the camera of some frames. A camera with a single `K` serves every frame."""
         return self if self.K.ndim == 2 else Pinhole(self.K[frames], self.size, self.distortion)
 
 
 @dataclass(frozen=True)
 class Equirect:
-    """A whole sphere. The centre column looks along +z."""
+    """An equirectangular camera that sees the whole sphere. Its centre column looks along +z."""
 
     size: Size
 
@@ -130,5 +130,5 @@ Camera = Pinhole | Equirect
 
 
 def nearest_turn(x: Any, reference: Any, period_px: float | None) -> Any:
-    """Columns `x`, moved by whole turns of a panorama to lie closest to `reference`."""
+    """Shift columns `x` by whole turns of a panorama, so that they lie closest to `reference`."""
     return x if period_px is None else x - period_px * np.round((x - reference) / period_px)

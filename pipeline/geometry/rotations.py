@@ -1,4 +1,4 @@
-"""Rotations in OpenCV's axes: x right, y down, z forward."""
+"""Rotations and rigid transforms, in OpenCV's axes: x right, y down, z forward."""
 
 from types import ModuleType
 from typing import Any
@@ -8,7 +8,7 @@ from scipy.spatial.transform import Rotation
 
 
 def exp(rotvec: Any, xp: ModuleType = np) -> Any:
-    """Axis-angle (..., 3) to matrices (..., 3, 3). `xp` is numpy, or torch where gradients are needed."""
+    """Convert axis-angle (..., 3) to matrices (..., 3, 3). `xp` is numpy, or torch where gradients are needed."""
     angle = xp.sqrt((rotvec * rotvec).sum(-1) + 1e-16)
     scale = xp.sin(angle / 2) / angle
     w, x, y, z = xp.cos(angle / 2), rotvec[..., 0] * scale, rotvec[..., 1] * scale, rotvec[..., 2] * scale
@@ -21,12 +21,12 @@ def exp(rotvec: Any, xp: ModuleType = np) -> Any:
 
 
 def log(R: np.ndarray) -> np.ndarray:
-    """Matrices (..., 3, 3) to axis-angle (..., 3)."""
+    """Convert matrices (..., 3, 3) to axis-angle (..., 3)."""
     return Rotation.from_matrix(R.reshape(-1, 3, 3), assume_valid=True).as_rotvec().reshape(R.shape[:-1])
 
 
 def skew(v: np.ndarray) -> np.ndarray:
-    """The matrices (..., 3, 3) that take the cross product with `v` from the left."""
+    """Return the cross-product matrices (..., 3, 3) of vectors: `skew(v) @ w` is v × w."""
     out = np.zeros((*v.shape, 3), v.dtype)
     out[..., 2, 1], out[..., 0, 2], out[..., 1, 0] = v[..., 0], v[..., 1], v[..., 2]
     return out - out.mT
@@ -42,7 +42,7 @@ def rotate(R: Any, v: Any) -> Any:
 
 
 def from_angles(yaw: Any, pitch: Any, roll: Any = 0.0) -> np.ndarray:
-    """R_view_source of a view turned right by `yaw`, up by `pitch`, then clockwise by `roll`, in radians."""
+    """Return R_view_source of a view turned right by `yaw`, up by `pitch`, then clockwise by `roll`, in radians."""
     angles = np.array(np.broadcast_arrays(yaw, pitch, roll), float)
     (sy, sp, sr), (cy, cp, cr) = np.sin(angles), np.cos(angles)
     right, down = np.array([cy, 0 * cy, -sy]), np.array([sy * sp, cp, cy * sp])
@@ -51,29 +51,30 @@ def from_angles(yaw: Any, pitch: Any, roll: Any = 0.0) -> np.ndarray:
 
 
 def yaw_pitch(rays: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return how far rays (..., 3) point to the right of +z and above the horizon, in radians."""
     x, y, z = rays[..., 0], rays[..., 1], rays[..., 2]
     return np.arctan2(x, z), np.arctan2(-y, np.sqrt(x * x + z * z))
 
 
 def look_along(rays: np.ndarray, roll: Any = 0.0) -> np.ndarray:
-    """R_view_source of an upright view whose optical axis is the ray."""
+    """Return R_view_source of a view whose optical axis is the ray. It is upright unless `roll` is given."""
     return from_angles(*yaw_pitch(rays), roll)
 
 
 def between(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    """The smallest rotation that turns direction `a` into direction `b`."""
+    """Return the smallest rotation that turns direction `a` into direction `b`."""
     return np.asarray(Rotation.align_vectors(b, a)[0].as_matrix())
 
 
 def nearest(M: np.ndarray) -> np.ndarray:
-    """The proper rotation closest to each matrix (..., 3, 3)."""
+    """Return the proper rotation closest to each matrix (..., 3, 3)."""
     U, _, Vt = np.linalg.svd(M)
     U[..., 2] *= np.sign(np.linalg.det(U @ Vt))[..., None]
     return U @ Vt
 
 
 def rigid(R: np.ndarray, t: Any = 0.0) -> np.ndarray:
-    """4×4 transforms from rotations (..., 3, 3) and translations (..., 3)."""
+    """Build 4×4 transforms from rotations (..., 3, 3) and translations (..., 3)."""
     T = np.zeros((*R.shape[:-2], 4, 4))
     T[..., :3, :3], T[..., :3, 3], T[..., 3, 3] = R, t, 1.0
     return T

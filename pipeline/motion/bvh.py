@@ -1,4 +1,4 @@
-"""Read a BVH capture and carry it over to the body."""
+"""Read a BVH motion capture and retarget it to the body."""
 
 import gzip
 from dataclasses import dataclass, replace
@@ -24,16 +24,20 @@ _NAMES = {
 }
 # fmt: on
 _LIMB_CHILDREN = {1: 4, 2: 5, 4: 7, 5: 8, 16: 18, 17: 19, 18: 20, 19: 21}
+"""For each SMPL joint at which a limb's bone begins, the joint at which it ends."""
 _COLLAR_SHARE = 0.15
+"""The share of the arm's swing that the collar follows."""
+_HEAD_BIAS_SHARE = 0.7
+"""The share of the head's median tilt that is put down to the markers, and removed."""
 
 
 @dataclass(frozen=True)
 class Capture:
-    """A BVH file's own skeleton, in its own units."""
+    """A BVH file's skeleton and motion, in the file's own units."""
 
     names: list[str]
     rest: np.ndarray
-    """(J, 3)"""
+    """(J, 3): the joints' positions with no rotation applied."""
     R_world_joint: np.ndarray
     """(T, J, 3, 3)"""
     positions: np.ndarray
@@ -42,6 +46,7 @@ class Capture:
 
 
 def parse_bvh(text: str) -> Capture:
+    """Parse BVH text, and compute every joint's rotation and position in every frame."""
     header, _, rest = text.upper().partition("MOTION")
     words = iter(header.split())
     names: list[str] = []
@@ -86,13 +91,13 @@ def parse_bvh(text: str) -> Capture:
 
 
 def _match_joints(capture: Capture) -> dict[int, int]:
+    """Map SMPL's joint indices to the capture's, by name."""
     matched = {}
     for joint, name in enumerate(SMPL_JOINTS):
         side, _, part = name.rpartition("_")
         if part in _NAMES:
-            options = [name.replace("_", ""), name] * ("pelvis" in capture.names) + [
-                side + word for word in _NAMES[part]
-            ]
+            smpl_names = [name.replace("_", ""), name] if "pelvis" in capture.names else []
+            options = smpl_names + [side + word for word in _NAMES[part]]
             present = [option for option in options if option in capture.names]
             if not present:
                 raise ValueError(f"its skeleton has no joint named {side + _NAMES[part][-1]}")
@@ -120,7 +125,7 @@ def retarget(capture: Capture, body: Body, name: str) -> Motion:
     root = capture.positions[:, [match[1], match[2]]].mean(1) * leg_length_m(body) / leg
     motion = Motion(name, np.arange(len(R)) * capture.frame_time_s, rotations.log(kinematics.to_local(R)), root)
 
-    # Foot markers sit at an angle that differs between captures; a planted foot shows which.
+    # Foot markers sit at an angle that differs between captures. A planted foot is flat, so it reveals that angle.
     soles = contacts(motion.keypoints(body), motion.time_s)
     planted = soles[:, 0::2] & soles[:, 1::2]
     for ankle, still in zip((7, 8), planted.T, strict=True):
@@ -128,12 +133,13 @@ def retarget(capture: Capture, body: Body, name: str) -> Motion:
         if level.sum() >= 3:
             R[:, [ankle, ankle + 3]] = R[:, [ankle]] @ rotations.between(UP, np.median(R[level, ankle, 1], 0))
     pose = rotations.log(kinematics.to_local(R))
-    # So do head markers: most of a head's steady tilt is the capture's, not the person's.
-    pose[:, [12, 15]] -= 0.7 * np.median(pose[:, [12, 15]], 0)
+    # Head markers differ too: most of a head's steady tilt is the capture's, not the person's.
+    pose[:, [12, 15]] -= _HEAD_BIAS_SHARE * np.median(pose[:, [12, 15]], 0)
     return on_floor(replace(motion, pose=pose), body)
 
 
 def read_bvh(path: Path, body: Body) -> Motion:
+    """Read a BVH file, which may be gzipped, as a motion of this body."""
     opener = gzip.open if path.suffix.lower() == ".gz" else open
     try:
         with opener(path, "rt", encoding="utf-8-sig") as file:

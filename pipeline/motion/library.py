@@ -1,4 +1,4 @@
-"""A folder of BVH or AMASS motions."""
+"""Find and read the BVH and AMASS motions in a folder."""
 
 import csv
 from pathlib import Path
@@ -19,12 +19,12 @@ _SMPL_HIPS_FROM_PELVIS_M = np.array([0.0, -0.09, -0.005])
 
 
 def smpl_hips(orientation: np.ndarray) -> np.ndarray:
-    """About where SMPL has the midpoint of its hips, when its `trans` is zero."""
+    """Estimate where SMPL has the midpoint of its hips, given its global orientation and a `trans` of zero."""
     return np.asarray(_SMPL_PELVIS_M + rotations.exp(orientation) @ _SMPL_HIPS_FROM_PELVIS_M)
 
 
 def read_amass(path: Path, body: Body) -> Motion:
-    """AMASS is z-up, and its `trans` moves SMPL's origin rather than its hips."""
+    """Read an AMASS file as a y-up motion. AMASS is z-up, and its `trans` moves SMPL's origin rather than its hips."""
     try:
         arrays = read_npz(path, ("mocap_framerate", "mocap_frame_rate", "poses", "trans"))
         rate = float(arrays["mocap_framerate" if "mocap_framerate" in arrays else "mocap_frame_rate"])
@@ -36,12 +36,14 @@ def read_amass(path: Path, body: Body) -> Motion:
 
 
 def _listed(index: Path, split: str | None) -> set[str]:
+    """Return the clips that an index.csv puts in this split, or in any if it is None, and does not mark as glitches."""
     try:
         table = pd.read_csv(index, dtype=str, sep=None, engine="python", encoding="utf-8-sig").dropna(how="all")
         table = table.rename(columns=lambda name: name.strip().lower()).fillna("").map(str.strip)
         table = table[table["clip"] != ""]
-        glitch = table.get("glitch", table["clip"].str[:0]).str.lower().str.removesuffix(".0")
-        splits = table["clip"].str[:0] if split is None else table["split"].str.lower()
+        blank = table["clip"].str[:0]
+        glitch = table.get("glitch", blank).str.lower().str.removesuffix(".0")
+        splits = blank if split is None else table["split"].str.lower()
     except (KeyError, ValueError, csv.Error) as error:
         raise InputError(f"{index} needs a header row with the columns clip and split: {error}") from error
     for values, known in ((glitch, ["true", "1", "yes", "false", "0", "no"]), (splits, ["train", "val", "test"])):
@@ -51,7 +53,7 @@ def _listed(index: Path, split: str | None) -> set[str]:
 
 
 def motion_files(folder: Path, split: str | None = None) -> list[Path]:
-    """The folder's motions. An `index.csv` with `clip`, `split` and `glitch` columns narrows them down."""
+    """List a folder's motion files. An `index.csv` with `clip`, `split` and `glitch` columns narrows them down."""
     endings = (".bvh", ".bvh.gz", ".npz")
     files = sorted(p for p in folder.rglob("*") if p.name.lower().endswith(endings) and p.name != "shape.npz")
     index = folder / "index.csv"
