@@ -1,1 +1,1 @@
-"""Clips: their pixels and their labels."""
+"""Render clips from a source, and derive their labels."""

@@ -1,4 +1,4 @@
-"""A clip's labels, which follow from its source's labels and its camera path by exact geometry."""
+"""Derive a clip's labels from its source's labels and its camera path, by exact geometry."""
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from dynacam.pipeline.reprojection import projected
 
 
 def path_of(clip: Labels, source: Labels) -> CameraPath:
-    """The path that a clip was filmed on."""
+    """Recover the camera path that a clip was filmed on."""
     start = int(np.searchsorted(source["source_frame"], clip["source_frame"][0]))
     R_source_world = source["T_camera_world"][start : start + len(clip.time_s), :3, :3]
     R_view_source, meta = clip["T_camera_world"][:, :3, :3] @ R_source_world.mT, clip.meta
@@ -21,7 +21,7 @@ def path_of(clip: Labels, source: Labels) -> CameraPath:
 
 
 def clip_labels(source: Labels, path: CameraPath, body: Body) -> Labels:
-    """The source's people as a camera on this path sees them."""
+    """Return the source's labels as a camera on this path sees them. People wholly outside its image are dropped."""
     part = source.frames(path.start, path.stop)
     source_camera, R_view_source = part.camera.at(part.frame), path.R_view_source[part.frame]
     view = path.camera.at(part.frame)
@@ -32,6 +32,7 @@ def clip_labels(source: Labels, path: CameraPath, body: Body) -> Labels:
     observed = None
     if part.keypoints_observed is not None:
         pixels = view.project(rays(part.keypoints_observed[..., :2]))
+        # Adding 0 × pixels makes the confidence NaN for points behind the view.
         observed = np.concatenate([pixels, part.keypoints_observed[..., 2:] + 0 * pixels[..., :1]], -1)
     clip = part.with_arrays(
         K=path.camera.K,
@@ -41,4 +42,5 @@ def clip_labels(source: Labels, path: CameraPath, body: Body) -> Labels:
         keypoints_observed=observed,
         meta={**source.meta, "kind": path.kind, "move": path.move, "subjects": list(path.subjects)},
     )
-    return projected(clip, body, boxes.around(rays(boxes.outline(part["box_xyxy"], 2)[:, 1::2]), view))
+    side_middles = boxes.outline(part["box_xyxy"], 2)[:, 1::2]
+    return projected(clip, body, box_without_body=boxes.around(rays(side_middles), view))

@@ -17,13 +17,14 @@ MAX_OPEN_CLIPS = 12
 
 
 def view_of(planes: Planes, source: Camera, view: Pinhole, R_view_source: np.ndarray) -> Planes:
-    """Working on the codec's own planes spares two colour conversions and half of the samples."""
+    """Warp a frame into a view. Working on YUV planes saves two colour conversions and half of the samples."""
     half_view = view.resized((view.size[0] // 2, view.size[1] // 2))
     chroma = Warp(source.resized(planes.u.shape[::-1]), half_view, R_view_source)
     return Planes(Warp(source, view, R_view_source)(planes.y), chroma(planes.u), chroma(planes.v), planes.colorspace)
 
 
 def _passes(clips: dict[Path, CameraPath]) -> list[dict[Path, CameraPath]]:
+    """Group the clips into passes over the source, each with at most MAX_OPEN_CLIPS open at any frame."""
     passes: list[dict[Path, CameraPath]] = []
     for file, path in sorted(clips.items(), key=lambda item: item[1].start):
         free = (p for p in passes if sum(other.stop > path.start for other in p.values()) < MAX_OPEN_CLIPS)
@@ -40,7 +41,10 @@ def render(
     clips: dict[Path, CameraPath],
     finished: Callable[[Path], None] = lambda file: None,
 ) -> None:
-    """`frames(start, stop)` and `time_s` count within the shot. `finished` hears of each file once it is whole."""
+    """Write each clip to its file, and call `finished` with each file once it is complete.
+
+    `frames(start, stop)` and `time_s` count within the shot.
+    """
     for batch in _passes(clips):
         start, stop = min(path.start for path in batch.values()), max(path.stop for path in batch.values())
         waiting, running = list(batch)[::-1], {}
@@ -48,17 +52,12 @@ def render(
             for k, frame in enumerate(frames(start, stop), start):
                 while waiting and batch[waiting[-1]].start == k:
                     file, own = waiting.pop(), everything.enter_context(ExitStack())
-                    running[file] = (
-                        own,
-                        own.enter_context(encoder(file, batch[file].camera.size, time_s[k : batch[file].stop])),
-                    )
+                    write = own.enter_context(encoder(file, batch[file].camera.size, time_s[k : batch[file].stop]))
+                    running[file] = own, write
                 for file, (own, write) in list(running.items()):
                     path = batch[file]
-                    write(
-                        view_of(
-                            frame.planes, source, path.camera.at(k - path.start), path.R_view_source[k - path.start]
-                        )
-                    )
+                    in_clip = k - path.start
+                    write(view_of(frame.planes, source, path.camera.at(in_clip), path.R_view_source[in_clip]))
                     if k == path.stop - 1:
                         own.close()
                         del running[file]

@@ -1,1 +1,1 @@
-"""Camera paths over a source."""
+"""Plan the paths along which virtual cameras film a source."""

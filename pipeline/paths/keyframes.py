@@ -1,4 +1,4 @@
-"""Camera paths that the user designs in the manifest."""
+"""Turn the keyframes that a user writes in the manifest into a camera path."""
 
 import numpy as np
 from scipy.interpolate import PchipInterpolator
@@ -12,13 +12,16 @@ _CLOCK_SLACK_S = 1e-4
 
 
 def frames_of(design: DesignedPath, time_s: np.ndarray) -> np.ndarray:
-    """The frames from the first keyframe to the last."""
+    """Return the indices of the frames from the first keyframe to the last."""
     first, last = design.keyframes[0].time_s, design.keyframes[-1].time_s
     return np.flatnonzero((time_s >= first - _CLOCK_SLACK_S) & (time_s <= last + _CLOCK_SLACK_S))
 
 
 def designed_path(design: DesignedPath, source: Camera, time_s: np.ndarray, size: Size) -> CameraPath:
-    """The path passes through each keyframe without overshooting, and with no jump in speed."""
+    """Interpolate a path through the keyframes, with no overshoot and no jump in speed.
+
+    `size` is the clip's. A path that leaves the source image raises an InputError.
+    """
     frames, keys = frames_of(design, time_s), design.keyframes
 
     def curve(name: str) -> np.ndarray:

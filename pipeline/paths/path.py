@@ -9,30 +9,33 @@ from dynacam.pipeline.geometry import boxes, rotations
 from dynacam.pipeline.geometry.cameras import Camera, Pinhole, Size, intrinsics
 
 Kind = Literal["rotating", "translating"]
-"""The paper's two kinds. It reads a sliding window as a translating camera."""
+"""The TRACE paper's two kinds of clip. It treats a sliding window as a translating camera."""
 
 
 @dataclass(frozen=True)
 class CameraPath:
+    """A virtual camera's intrinsics and rotation in each frame of a clip. It shares the source camera's centre."""
+
     start: int
     """The first frame, counted within the source's shot."""
     camera: Pinhole
-    """With one K per frame."""
+    """The view's camera, with one K per frame."""
     R_view_source: np.ndarray
     kind: Kind
     move: str
     subjects: tuple[int, ...] = ()
+    """The `person_id` of each person that it follows."""
 
     @property
     def stop(self) -> int:
         return self.start + len(self.R_view_source)
 
     def at_frames(self, frames: np.ndarray) -> CameraPath:
-        """Some of its views, for a source that has only those frames."""
+        """Select some of the views, for a source that has only those frames."""
         return replace(self, start=0, camera=self.camera.at(frames), R_view_source=self.R_view_source[frames])
 
     def stays_inside(self, source: Camera) -> np.ndarray:
-        """Per frame: whether every pixel of the view has a source pixel behind it."""
+        """Test, for each frame, whether the whole view lies inside the source image."""
         if source.period_px is not None:
             return np.ones(len(self.R_view_source), bool)
         edge = boxes.outline(np.array([0, 0, *self.camera.size]) - 0.5, 2 if source.distortion is None else 16)
@@ -43,7 +46,11 @@ class CameraPath:
 def window_path(
     source: Pinhole, centre_px: np.ndarray, height_px: np.ndarray, size: Size
 ) -> tuple[Pinhole, np.ndarray]:
-    """A window that slides and scales is the source's own camera with another principal point and focal length."""
+    """Return the cameras and R_view_source of a window with centres (T, 2) and heights (T,) in source pixels.
+
+    A window that slides and scales is the source's own camera with another principal point and focal length, so the
+    rotations are identities.
+    """
     scale = size[1] / height_px
     K = np.tile(source.K, (len(scale), 1, 1))
     K[:, :2, 2] -= centre_px
@@ -55,4 +62,5 @@ def window_path(
 def turning_path(
     yaw: np.ndarray, pitch: np.ndarray, roll: np.ndarray, focal_px: np.ndarray, size: Size
 ) -> tuple[Pinhole, np.ndarray]:
+    """Return the cameras and R_view_source of a view that turns and zooms. Angles are (T,), in radians."""
     return Pinhole(intrinsics(focal_px, size), size), rotations.from_angles(yaw, pitch, roll)

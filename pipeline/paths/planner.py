@@ -17,15 +17,22 @@ from dynacam.pipeline.paths.subjects import Schedule, Subject, subjects_of
 from dynacam.pipeline.settings.fields import FLAT_MOVES, PANORAMA_MOVES, WINDOW_MOVES, Move
 
 _FOV_DEG = (30.0, 100.0)
-"""A planned view of a panorama, along its longer side."""
+"""The range of a planned view of a panorama, along its longer side."""
 _WINDOW_SHARE = (0.4, 0.88)
-"""A planned window, as a share of the largest that fits."""
+"""The range of a planned window's size, as a share of the largest that fits."""
 _HANDOVER_DEG = 75.0
+"""A handover goes only to someone who stays within this angle of the first subject."""
 _LEVEL_DEG = 4.0
+"""A panorama that is tilted by more than this is levelled. A smaller tilt may be an error of the fit."""
+_ROOM = (1.6, 2.8)
+"""The range of a view's size at its closest, relative to its subject's."""
+_SAFE_AREA, _MIN_SLACK = 0.92, 0.12
+"""The share of the view that the subject should stay within, and the share by which it may always stray."""
+_ZOOM_STEP = 1.02
 
 
 def default_size(source: Camera) -> Size:
-    """A flat source's own shape at three quarters of its size, and 16:9 for a panorama; at most 1280 px long."""
+    """Choose a clip's size: three quarters of a flat source's, or 16:9 for a panorama, and at most 1280 px long."""
     if isinstance(source, Equirect):
         width = np.clip(source.size[0] / 3, 320, 1280)
         return 2 * round(width / 2), 2 * round(width * 9 / 32)
@@ -34,13 +41,14 @@ def default_size(source: Camera) -> Size:
 
 
 def _half_heights(source: Camera, size: Size) -> np.ndarray:
-    """The least and the greatest half height of a view, in source pixels."""
+    """Return the least and the greatest half height of a view, in source pixels."""
     if isinstance(source, Equirect):
         return np.arctan(np.tan(np.radians(_FOV_DEG) / 2) * size[1] / max(size)) * source.px_per_rad
     return np.array(_WINDOW_SHARE) * min(source.size[1], source.size[0] * size[1] / size[0]) / 2
 
 
 def _half_view(half_height: np.ndarray, source: Camera, size: Size) -> np.ndarray:
+    """Return the half width and half height (T, 2) of views, in source pixels."""
     half_width = half_height * size[0] / size[1]
     if isinstance(source, Equirect):
         half_width = np.arctan(np.tan(half_height / source.px_per_rad) * size[0] / size[1]) * source.px_per_rad
@@ -50,22 +58,30 @@ def _half_view(half_height: np.ndarray, source: Camera, size: Size) -> np.ndarra
 def _frame_subject(
     centre: np.ndarray, half: np.ndarray, intent: Intent, time_s: np.ndarray, source: Camera, size: Size, room: float
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The view's centre and half height in source pixels."""
-    per_s = 1 / np.median(np.diff(time_s))
+    """Return the view's centre (T, 2) and half height (T,) that carry out a move, in source pixels.
+
+    `centre` and `half` are the subject's centre and half size, both (T, 2). `room` is the view's size at its closest,
+    relative to the subject's.
+    """
+    fps = 1 / np.median(np.diff(time_s))
+    # A panorama draws things wider towards its poles.
     stretch = np.ones_like(centre)
     if isinstance(source, Equirect):
         stretch[:, 0] = 1 / np.maximum(np.sin((centre[:, 1] + 0.5) / source.px_per_rad), 0.05)
     half = half / stretch
+
+    # Choose the widest view, then limit the zoom so that the subject still fits at its closest.
     needed = np.percentile(np.maximum(half[:, 1], half[:, 0] * size[1] / size[0]), 90)
     least, most = _half_heights(source, size)
-    half_height = np.clip(needed * room / intent.closeness.min(), min(least / intent.closeness.min(), most), most)
-    tightest = np.clip(1.15 * needed / half_height, 0, 0.85)
-    half_height = half_height * np.interp(
-        intent.closeness, [intent.closeness.min(), 1], [max(tightest, intent.closeness.min()), 1]
-    )
+    closest = intent.closeness.min()
+    widest = np.clip(needed * room / closest, min(least / closest, most), most)
+    tightest = np.clip(1.15 * needed / widest, 0, 0.85)
+    half_height = widest * np.interp(intent.closeness, [closest, 1], [max(tightest, closest), 1])
+
+    # The slack is how far the view's centre may lie from the subject's.
     view = _half_view(half_height, source, size)
     shake = intent.shake * 2 * half_height[:, None]
-    slack = np.maximum(0.92 * view - half - np.abs(shake).max(0), 0.12 * view) * stretch
+    slack = np.maximum(_SAFE_AREA * view - half - np.abs(shake).max(0), _MIN_SLACK * view) * stretch
 
     aim = np.stack([np.interp(time_s + intent.lead_s, time_s, axis) for axis in centre.T], -1)
     if intent.straight:
@@ -76,9 +92,10 @@ def _frame_subject(
         high = np.array(source.size) - 1 - low
     # Near the source's edge the move uses the room that is left, rather than pressing against the edge.
     near, far = np.clip(aim - slack, low, high), np.clip(aim + slack, low, high)
-    path = smooth((near + far) / 2 + intent.offset * (far - near) / 2, 0.4 * per_s)
+    path = smooth((near + far) / 2 + intent.offset * (far - near) / 2, 0.4 * fps)
+    # Alternate between enforcing the limits and smoothing, a little less each time.
     for sigma_s in np.linspace(0.25, 0.12, 12):
-        path = smooth(np.clip(np.clip(path, centre - slack, centre + slack), low, high), max(sigma_s * per_s, 1))
+        path = smooth(np.clip(np.clip(path, centre - slack, centre + slack), low, high), max(sigma_s * fps, 1))
     return np.clip(path, low, high) + shake, half_height
 
 
@@ -95,13 +112,13 @@ def _tightened(path: CameraPath, source: Camera, sigma_frames: float) -> CameraP
 
     factor = np.ones(len(path.R_view_source))
     while (outside := ~zoomed(factor).stays_inside(source)).any():
-        factor[outside] *= 1.02
+        factor[outside] *= _ZOOM_STEP
     reach = int(4 * sigma_frames + 1)
     return zoomed(smooth(maximum_filter1d(factor, 2 * reach + 1, mode="nearest"), sigma_frames))
 
 
 def _partner(subject: Subject, everyone: list[Subject], frames: np.ndarray, source: Camera) -> Subject | None:
-    """The nearest other person who is there for the clip's second half."""
+    """Find the nearest other person who is present for the clip's second half, to hand over to."""
 
     def apart_deg(other: Subject) -> float:
         a, b = (source.rays(who.during(frames)[0]) for who in (subject, other))
@@ -121,6 +138,7 @@ def _plan(
     size: Size,
     rng: np.random.Generator,
 ) -> CameraPath:
+    """Plan one move around a subject. A handover that finds nobody to go to follows the subject instead."""
     source, time_s, subjects = labels.camera.at(0), labels.time_s[frames], [subject.person_id]
     centre, half = subject.during(frames)
     partner = _partner(subject, everyone, frames, source) if move == "handover" else None
@@ -135,7 +153,7 @@ def _plan(
         move = "follow"
 
     intent = intend(move, time_s, rng)
-    aim, half_height = _frame_subject(centre, half, intent, time_s, source, size, rng.uniform(1.6, 2.8))
+    aim, half_height = _frame_subject(centre, half, intent, time_s, source, size, rng.uniform(*_ROOM))
     if isinstance(source, Pinhole) and move in WINDOW_MOVES:
         path = CameraPath(
             int(frames[0]), *window_path(source, aim, 2 * half_height, size), "translating", move, tuple(subjects)
@@ -150,7 +168,7 @@ def _plan(
 
 
 def _levelling(labels: Labels) -> np.ndarray:
-    """R_level_source for a panorama whose horizon is clearly tilted. A smaller tilt may be an error of the fit."""
+    """Return R_level_source for a panorama whose horizon is clearly tilted, and otherwise the identity."""
     if labels.K is not None or not (ground := labels.meta.get("ground")):
         return np.eye(3)
     up, upright = labels["T_camera_world"][0, :3, :3] @ ground["up"], np.array([0.0, -1, 0])
@@ -159,6 +177,7 @@ def _levelling(labels: Labels) -> np.ndarray:
 
 
 def _turned(labels: Labels, R_new_old: np.ndarray) -> Labels:
+    """Rotate a panorama's cameras and boxes, as if it had been filmed that way."""
     rays = labels.camera.rays(boxes.outline(labels["box_xyxy"], 2)[:, 1::2]) @ R_new_old.T
     T_camera_world = rotations.rigid(R_new_old) @ labels["T_camera_world"]
     return labels.with_arrays(T_camera_world=T_camera_world, box_xyxy=boxes.around(rays, labels.camera))
@@ -167,7 +186,11 @@ def _turned(labels: Labels, R_new_old: np.ndarray) -> Labels:
 def plan_paths(
     labels: Labels, length: int, seed: Sequence[int], size: Size | None = None, moves: Sequence[Move] | None = None
 ) -> Iterator[CameraPath]:
-    """An endless supply. A path depends only on the labels, the seed and its place in the order."""
+    """Yield paths of `length` frames without end, taking the moves in turn.
+
+    A path depends only on the labels, the seed and its place in the order.
+    """
+    # The inner generator never ends, so a tilted panorama does not get past this loop.
     if not np.array_equal(R_level_source := _levelling(labels), np.eye(3)):
         for path in plan_paths(_turned(labels, R_level_source), length, seed, size, moves):
             yield replace(path, R_view_source=path.R_view_source @ R_level_source)
@@ -185,7 +208,7 @@ def plan_paths(
         moves = possible[first:] + possible[:first]
     for k in count():
         rng = np.random.default_rng([*seed, k + 1])
-        subject, start = schedule.deal(rng)
+        subject, start = schedule.draw(rng)
         yield _plan(
             moves[k % len(moves)],
             subject,
