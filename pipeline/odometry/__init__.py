@@ -1,1 +1,1 @@
-"""A moving camera, estimated from what it sees."""
+"""Estimate a camera's motion from tracked points, or from the people that it sees."""

@@ -1,4 +1,4 @@
-"""Every frame's view from tracked points, for a camera whose centre stays put."""
+"""Estimate every frame's view from tracked points, for a camera whose centre stays put."""
 
 from dataclasses import dataclass
 
@@ -10,20 +10,25 @@ from dynacam.pipeline.odometry.points import Sightings, working_scale
 from dynacam.pipeline.odometry.views import SLIDING, TURNING, View, fit_view, robust_cost
 
 NOISE_PX = 0.3
-"""Of a tracked point, in the pixels that it is tracked in."""
+"""The noise of a tracked point, in pixels of the reduced image in which it is tracked."""
 
 
 @dataclass(frozen=True)
 class Views:
+    """The intrinsics and rotation of a camera in every frame."""
+
     camera: Pinhole
-    """With one K per frame."""
+    """The camera, with one K per frame."""
     R_camera_world: np.ndarray
     cost: float
-    """How badly the points fit. Parallax raises it."""
+    """The mean robust reprojection cost of a frame. Parallax raises it."""
 
 
 def _follow(seen: Sightings, first: Pinhole, frames: int, free: list[int]) -> Views:
-    """Each point keeps the ray of its first sighting, so error builds up only as points are replaced."""
+    """Fit each frame's view in turn, varying only the `free` parameters.
+
+    Each point keeps the ray of its first sighting, so error builds up only as points are replaced.
+    """
     view, views, costs = View(first, np.eye(3)), [], [0.0]
     rays, noise_px = np.full((seen.point.max(initial=-1) + 1, 3), np.nan), NOISE_PX * working_scale(first.size)
     by_frame = groups(seen.frame)
@@ -41,5 +46,5 @@ def _follow(seen: Sightings, first: Pinhole, frames: int, free: list[int]) -> Vi
 
 
 def fixed_centre_views(seen: Sightings, first: Pinhole, frames: int) -> Views:
-    """Turning or sliding, whichever fits better."""
+    """Fit both a turning camera and a sliding window, starting from the camera `first`, and return the better."""
     return min((_follow(seen, first, frames, free) for free in (TURNING, SLIDING)), key=lambda views: views.cost)

@@ -1,4 +1,4 @@
-"""The cameras that a method implies by giving each person both in its camera and in its world."""
+"""Recover the cameras that a method implies by giving each person both in its camera and in its world."""
 
 import numpy as np
 
@@ -7,7 +7,10 @@ from dynacam.pipeline.labels import Labels
 
 
 def cameras_from_people(labels: Labels, R_camera_body: np.ndarray) -> np.ndarray:
-    """T_camera_world (T, 4, 4): the mean over each frame's people. A frame without any takes the latest earlier one."""
+    """Return T_camera_world (T, 4, 4), averaged over each frame's people.
+
+    `R_camera_body` is (N, 3, 3). A frame without people takes the camera of the latest earlier frame that has some.
+    """
     frames, known = len(labels.time_s), np.isfinite(R_camera_body + labels["pose"][:, :1]).all((1, 2))
     if not known.any():
         return np.tile(np.eye(4), (frames, 1, 1))

@@ -1,4 +1,4 @@
-"""A camera whose centre stays put: it turns and zooms, or it is a window that slides and scales."""
+"""Fit the view of a camera whose centre stays put: it turns and zooms, or it is a window that slides and scales."""
 
 from dataclasses import dataclass
 
@@ -7,14 +7,19 @@ import numpy as np
 from dynacam.pipeline.geometry import rotations
 from dynacam.pipeline.geometry.cameras import Pinhole, Size
 
-TURNING, SLIDING = [0, 1, 2, 3], [3, 4, 5]
-"""The free ones among three angles, the zoom and two shifts."""
+ANGLES_ONLY, TURNING, SLIDING = [0, 1, 2], [0, 1, 2, 3], [3, 4, 5]
+"""Which of a view's six parameters are free: three angles (0 to 2), the log of the zoom (3) and two shifts (4, 5)."""
 _MIN_POINTS = 8
 _ITERATIONS = 5
+_MIN_FORWARD = 0.05
+"""Rays with a smaller component along the optical axis are left out."""
+_MAX_ERROR_SIGMAS = 10
 
 
 @dataclass(frozen=True)
 class View:
+    """One frame's intrinsics and rotation."""
+
     camera: Pinhole
     R_camera_world: np.ndarray
 
@@ -25,6 +30,7 @@ class View:
         return self.camera.project(rays_world @ self.R_camera_world.T)
 
     def changed(self, by: np.ndarray) -> View:
+        """Apply a step (6,): an axis-angle, the log of a zoom about the image's centre, and a shift in pixels."""
         K, middle = self.camera.K.copy(), (np.array(self.camera.size) - 1) / 2
         K[:2, 2] -= middle
         K[:2] *= np.exp(by[3])
@@ -35,8 +41,12 @@ class View:
 def fit_view(
     view: View, rays_world: np.ndarray, pixels: np.ndarray, weight: np.ndarray, free: list[int], noise_px: float
 ) -> tuple[View, np.ndarray]:
-    """The view near this one in which the rays fall on their pixels, and each point's distance from its own."""
-    ahead = rays_world @ view.R_camera_world[2] > 0.05
+    """Adjust a view so that rays (N, 3) project onto their pixels (N, 2), by robust Gauss-Newton.
+
+    Return the new view and each point's reprojection error in pixels, which is infinite for a point that is not ahead.
+    With too few points, the view is unchanged and all errors are infinite.
+    """
+    ahead = rays_world @ view.R_camera_world[2] > _MIN_FORWARD
     distance = np.full(len(pixels), np.inf)
     rays_world, pixels, weight = rays_world[ahead], pixels[ahead], weight[ahead]
     if np.count_nonzero(weight) < _MIN_POINTS:
@@ -49,11 +59,11 @@ def fit_view(
         jacobian[:, :3] *= view.camera.K.diagonal()[:2, None, None]
         jacobian[:, 3], jacobian[:, 4:] = (found - (np.array(view.camera.size) - 1) / 2).T, np.eye(2)[..., None]
         error = pixels - found
-        # Whoever moves differently from most of the picture is not background.
+        # Geman-McClure weights: what moves differently from most of the picture is not background.
         apart = np.linalg.norm(error - (np.median(error[weight > 0], axis=0) if iteration == 0 else 0), axis=1)
-        trust = weight / (1 + (apart / max(np.median(apart[weight > 0]), noise_px)) ** 2) ** 2
+        robust_weight = weight / (1 + (apart / max(np.median(apart[weight > 0]), noise_px)) ** 2) ** 2
         columns = np.hstack(list(jacobian[:, free]))
-        weighted, step = columns * np.tile(trust, 2), np.zeros(6)
+        weighted, step = columns * np.tile(robust_weight, 2), np.zeros(6)
         step[free] = np.linalg.solve(weighted @ columns.T + 1e-9 * np.eye(len(free)), weighted @ error.T.ravel())
         view = view.changed(step)
     distance[ahead] = np.linalg.norm(pixels - view.project(rays_world), axis=1)
@@ -61,11 +71,14 @@ def fit_view(
 
 
 def robust_cost(distance_px: np.ndarray, weight: np.ndarray, noise_px: float) -> float:
-    return float(weight @ np.log1p(np.minimum(distance_px / noise_px, 10) ** 2) / max(weight.sum(), 1e-9))
+    """Return the weighted mean Cauchy loss, log(1 + (distance / noise)²), with large distances capped."""
+    return float(
+        weight @ np.log1p(np.minimum(distance_px / noise_px, _MAX_ERROR_SIGMAS) ** 2) / max(weight.sum(), 1e-9)
+    )
 
 
 class ViewTracker:
-    """Follows both explanations from frame to frame, and believes the one that has fitted better so far."""
+    """Tracks both a turning camera and a sliding window, and reports the one that has fitted better so far."""
 
     def __init__(self, K_first: np.ndarray, size: Size, noise_px: float) -> None:
         self._views, self._costs = [View(Pinhole(K_first, size), np.eye(3))] * 2, np.zeros(2)
@@ -76,7 +89,7 @@ class ViewTracker:
         return self._views[self._costs.argmin()]
 
     def advance(self, before_px: np.ndarray, after_px: np.ndarray, weight: np.ndarray) -> np.ndarray:
-        """Take in one frame's matches. Gives where each `after_px` was before, had it been background."""
+        """Take in one frame's matches (N, 2). Return where each `after_px` was before, had it been background."""
         earlier = list(self._views)
         for k, free in enumerate((TURNING, SLIDING)):
             rays = earlier[k].rays_world(before_px)
