@@ -1,4 +1,4 @@
-"""The same pictures, saved as people really have them. Tests and `footage.py` share these."""
+"""Save the same pictures in the many awkward formats that real footage comes in. Tests and tools/footage.py use it."""
 
 import struct
 from collections.abc import Callable, Iterable, Sequence
@@ -24,6 +24,10 @@ _QUALITY = {
 _BT709_TO_BT2020 = np.array([[0.6274, 0.3293, 0.0433], [0.0691, 0.9195, 0.0114], [0.0164, 0.0880, 0.8956]])
 _BT2020_LUMA = np.array([0.2627, 0.678, 0.0593])
 PQ, HLG = 16, 18
+"""FFmpeg's numbers for the two HDR transfer functions."""
+_BT2020 = 9
+"""FFmpeg's number for BT.2020's matrix, and for its primaries."""
+_INTERLACED_DCT, _INTERLACED_MOTION = 1 << 18, 1 << 29
 
 
 def _picture(image: np.ndarray) -> av.VideoFrame:
@@ -41,7 +45,11 @@ def write_video(
     muxing: dict[str, str] | None = None,
     **context: Any,
 ) -> Path:
-    """`context` sets fields of the encoder."""
+    """Encode RGB images or frames, at `time_s` or else at a steady `fps`, and return the path.
+
+    `rotation` is the display rotation in degrees. `muxing` holds the container's options, and `context` sets fields of
+    the encoder.
+    """
     with av.open(str(path), "w", options=muxing) as container:
         stream: Any = container.add_stream(codec, fps, options=_QUALITY.get(codec, {"qmin": "2", "qmax": "2"}))
         tick = Fraction(1, fps if time_s is None else 1000)
@@ -61,7 +69,7 @@ def write_video(
 
 
 def filtered(images: Images, *steps: tuple[str, str]) -> list[av.VideoFrame]:
-    """Through FFmpeg's own filters."""
+    """Pass RGB images through FFmpeg's filters. Each step is a filter's name and its arguments."""
     graph, out = av.filter.Graph(), []
     height, width = images[0].shape[:2]
     source = graph.add_buffer(width=width, height=height, format=av.VideoFormat("rgb24"), time_base=Fraction(1))
@@ -73,7 +81,7 @@ def filtered(images: Images, *steps: tuple[str, str]) -> list[av.VideoFrame]:
 
 
 def in_hdr(image: np.ndarray, transfer: int) -> av.VideoFrame:
-    """By the formulas of ITU-R BT.2100, with white at BT.2408's 203 cd/m²."""
+    """Convert an RGB image to PQ or HLG by the formulas of ITU-R BT.2100, with white at BT.2408's 203 cd/m²."""
     light = (203 * (image / np.float32(255)) ** 2.4) @ _BT709_TO_BT2020.T
     if transfer == PQ:
         y = (light / 1e4) ** (2610 / 16384)
@@ -92,12 +100,12 @@ def in_hdr(image: np.ndarray, transfer: int) -> av.VideoFrame:
     tagged = av.VideoFrame(width, height, "yuv444p10le")
     for plane, values in zip(tagged.planes, planes, strict=True):
         np.frombuffer(memoryview(plane), np.uint16).reshape(height, -1)[:, :width] = values.round()
-    tagged.colorspace, tagged.color_primaries, tagged.color_trc, tagged.color_range = 9, 9, transfer, 1
+    tagged.colorspace, tagged.color_primaries, tagged.color_trc, tagged.color_range = _BT2020, _BT2020, transfer, 1
     return tagged
 
 
 def _add_box(path: Path, parents: Sequence[bytes], box: bytes) -> Path:
-    """At the end of the innermost parent, in an MP4 whose index comes last."""
+    """Append a box to the innermost of these nested parents, in an MP4 whose index comes last."""
     data = bytearray(path.read_bytes())
     start = data.rindex(b"moov") - 4
     for name in parents:
@@ -113,7 +121,7 @@ def _box(name: bytes, content: bytes) -> bytes:
 
 
 def tag_spherical(path: Path, top_bottom: bool = False) -> Path:
-    """With Google's first spherical metadata."""
+    """Tag an MP4 as equirectangular, with version 1 of Google's Spherical Video metadata."""
     xml = (
         "<rdf:SphericalVideo><GSpherical:Spherical>true</GSpherical:Spherical>"
         "<GSpherical:Stitched>true</GSpherical:Stitched><GSpherical:StitchingSoftware>x</GSpherical:StitchingSoftware>"
@@ -125,17 +133,18 @@ def tag_spherical(path: Path, top_bottom: bool = False) -> Path:
 
 
 def tag_cubemap(path: Path, padding_px: int) -> Path:
-    """With the second."""
+    """Tag an MP4 as a cubemap, with version 2 of Google's Spherical Video metadata."""
     mapping = _box(b"prhd", bytes(16)) + _box(b"cbmp", struct.pack(">III", 0, 0, padding_px))
     box = _box(b"sv3d", _box(b"svhd", bytes(5)) + _box(b"proj", mapping))
     return _add_box(path, [b"moov", b"trak", b"mdia", b"minf", b"stbl", b"stsd", b"avc1"], box)
 
 
 Variant = Callable[[Path, Images, int], Path]
-"""Saves images at a frame rate, in a folder."""
+"""A function that saves images in a folder, at a frame rate, and returns the video's path."""
 
 
 def saved(name: str, change: Callable[[Images], Any] = list, **options: Any) -> Variant:
+    """Make a variant that applies `change` to the images, then writes them with `write_video`'s options."""
     return lambda folder, images, fps: write_video(folder / name, change(images), fps=fps, **options)
 
 
@@ -144,7 +153,7 @@ def _each(change: Callable[[np.ndarray], Any]) -> Callable[[Images], Any]:
 
 
 def _timed(name: str, lead: int, start_s: float, jitter: float = 0) -> Variant:
-    """Frames before time 0 become an edit list in MP4."""
+    """Make a variant with unusual timestamps. Its `lead` extra frames become an edit list in MP4 if before time 0."""
 
     def save(folder: Path, images: Images, fps: int) -> Path:
         steps = np.arange(-lead, len(images))
@@ -162,7 +171,7 @@ def _frames(folder: Path, images: Images, fps: int) -> Path:
 
 
 def _interlaced(images: Images) -> list[av.VideoFrame]:
-    """The lower field is half a frame later, for which a blend stands in."""
+    """Interlace the images. The lower field is half a frame later, which a blend with the next image imitates."""
     woven = [image.copy() for image in images]
     for image, later in zip(woven, images[1:], strict=False):
         image[1::2] = image[1::2] // 2 + later[1::2] // 2
@@ -170,6 +179,8 @@ def _interlaced(images: Images) -> list[av.VideoFrame]:
 
 
 def _bars(rows: float, columns: float) -> Callable[[Images], Any]:
+    """Make a change that adds black bars on both sides, each this share of the image's height or width."""
+
     def boxed(image: np.ndarray) -> np.ndarray:
         sides = [
             (2 * round(share * length / 2),) * 2 for share, length in zip((rows, columns, 0), image.shape, strict=True)
@@ -180,6 +191,8 @@ def _bars(rows: float, columns: float) -> Callable[[Images], Any]:
 
 
 def projected(kind: str, columns: int, rows: int, options: str = "") -> Callable[[Images], Any]:
+    """Make a change that converts panoramas to a projection of FFmpeg's v360 filter, with this grid of faces."""
+
     def change(images: Images) -> list[av.VideoFrame]:
         face = images[0].shape[1] // 4
         return filtered(images, ("v360", f"input=e:output={kind}:w={columns * face}:h={rows * face}{options}"))
@@ -192,7 +205,7 @@ def _stereo(axis: int) -> Callable[[Images], Any]:
 
 
 def _hdr(name: str, transfer: int) -> Variant:
-    tags = {"colorspace": 9, "color_primaries": 9, "color_trc": transfer}
+    tags = {"colorspace": _BT2020, "color_primaries": _BT2020, "color_trc": transfer}
     return saved(name, _each(partial(in_hdr, transfer=transfer)), codec="libx265", pix_fmt="yuv420p10le", **tags)
 
 
@@ -208,7 +221,7 @@ FLAT: dict[str, Variant] = {
         _each(partial(cv2.resize, dsize=None, fx=0.75, fy=1, interpolation=cv2.INTER_AREA)),
         sample_aspect_ratio=Fraction(4, 3),
     ),
-    "interlaced": saved("interlaced.mts", _interlaced, flags=1 << 18 | 1 << 29),
+    "interlaced": saved("interlaced.mts", _interlaced, flags=_INTERLACED_DCT | _INTERLACED_MOTION),
     "grey": saved("grey.mkv", pix_fmt="gray", color_range=2),
     "10-bit HEVC": saved("deep.mp4", codec="libx265", pix_fmt="yuv420p10le"),
     "HDR, PQ": _hdr("pq.mp4", PQ),

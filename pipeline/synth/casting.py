@@ -1,4 +1,4 @@
-"""Give each act a motion: captured where the library has a fitting one, procedural otherwise."""
+"""Give each act a motion: a captured one if the library has one that fits, and otherwise a procedural one."""
 
 from dataclasses import replace
 from functools import cache
@@ -24,6 +24,11 @@ _PROCEDURAL: dict[str, procedural.Act] = {
     "glide": procedural.glide,
 }
 _TRIES = 60
+_MIN_WALK_M, _MAX_PLATFORM_M = 2.0, 0.9
+"""How far a capture must range to serve as a walk, and may range to fit on a platform."""
+_MIN_PLANTED_SHARE, _MAX_DRIFT_M = 0.3, 0.09
+_MIN_PLAYBACK_SPEED = 0.8
+"""A short capture may be slowed down this far to fill a shot."""
 
 
 @cache
@@ -33,15 +38,15 @@ def _read(path: Path) -> Motion:
 
 def _suits(act: str, motion: Motion) -> bool:
     reach_m = np.linalg.norm(np.ptp(motion.root_m[:, ::2], axis=0))
-    return bool({"walk": reach_m > 2.0, "platform": reach_m < 0.9, "free": True}[act])
+    return bool({"walk": reach_m > _MIN_WALK_M, "platform": reach_m < _MAX_PLATFORM_M, "free": True}[act])
 
 
 def _levelled(motion: Motion, body: Body) -> Motion | None:
-    """Take out a capture's small drift in height; None if it climbs on things that the scene lacks."""
+    """Remove a capture's small drift in height. Return None if it climbs on things that the scene lacks."""
     keypoints = motion.keypoints(body)
     height = (keypoints[:, SOLES, 1] - sole_clearance_m(body)).min(1)
     planted = contacts(keypoints, motion.time_s).any(1)
-    if planted.mean() < 0.3 or np.abs(height[planted]).max() > 0.09:
+    if planted.mean() < _MIN_PLANTED_SHARE or np.abs(height[planted]).max() > _MAX_DRIFT_M:
         return None
     drift = np.interp(motion.time_s, motion.time_s[planted], height[planted])
     frames_per_s = len(height) / motion.duration_s
@@ -51,25 +56,29 @@ def _levelled(motion: Motion, body: Body) -> Motion | None:
 def cast(
     act: str, files: list[Path], time_s: np.ndarray, betas: np.ndarray, body: Body, rng: np.random.Generator
 ) -> Motion:
-    """A motion for this shape, centred on the origin halfway through."""
+    """Choose a motion for an act, and scale it to this shape.
+
+    The person passes over the origin halfway through, and their overall travel is along +z.
+    """
     motion = None
     for _ in range(_TRIES if files and act in ("walk", "platform", "free") else 0):
         capture = _read(files[rng.integers(len(files))])
         speed = min(rng.uniform(0.9, 1.15), capture.duration_s / time_s[-1])
-        if speed >= 0.8:
+        if speed >= _MIN_PLAYBACK_SPEED:
             part = capture.at(rng.uniform(0, max(capture.duration_s - speed * time_s[-1], 0)) + speed * time_s)
             part = replace(part.mirrored() if rng.random() < 0.5 else part, time_s=time_s)
             if _suits(act, part) and (motion := _levelled(part, body)):
                 break
     motion = motion or _PROCEDURAL[act](body, time_s, rng)
 
-    root = (
-        (motion.root_m - motion.root_m[len(time_s) // 2] * [1, 0, 1]) * leg_length_m(body, betas) / leg_length_m(body)
-    )
-    floors = [
-        body.vertices(motion.pose[::5], np.tile(b, (len(r), 1)), r)[..., 1].min(1)
-        for b, r in ((0 * betas, motion.root_m[::5]), (betas, root[::5]))
-    ]
-    motion = replace(motion, root_m=root + UP * np.median(floors[0] - floors[1]))
+    def lowest_m(shape: np.ndarray, root_m: np.ndarray) -> np.ndarray:
+        sampled = root_m[::5]
+        return body.vertices(motion.pose[::5], np.tile(shape, (len(sampled), 1)), sampled)[..., 1].min(1)
+
+    # Scale the path by leg length, then lift it so that this shape meets the floor as the mean shape did.
+    centred = motion.root_m - motion.root_m[len(time_s) // 2] * [1, 0, 1]
+    root = centred * leg_length_m(body, betas) / leg_length_m(body)
+    lift_m = np.median(lowest_m(0 * betas, motion.root_m) - lowest_m(betas, root))
+    motion = replace(motion, root_m=root + UP * lift_m)
     travel = motion.root_m[-1] - motion.root_m[0]
     return motion.turned(rotations.exp(-UP * np.arctan2(travel[0], travel[2])))

@@ -1,4 +1,4 @@
-"""Film synthetic scenes: a compressed video, and the exact labels of each shot in it."""
+"""Render synthetic scenes as a compressed video, with the exact labels of each shot in it."""
 
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -23,13 +23,14 @@ class Take:
     number: int
     seed: int
     frames: int = 120
+    """The length of each shot."""
     fps: float = 30.0
     shots: int = 1
     material: Material = field(default_factory=Material)
 
 
 def film(take: Take, video: Path, progress: Progress = silent) -> list[Labels]:
-    """`take.frames` is the length of each shot."""
+    """Render a take to the file `video`, and return each shot's exact labels."""
     body, shots = load_body(), []
     time_s = np.arange(take.frames * take.shots) / take.fps
     with encoder(video, LAYOUTS[take.layout].size, time_s, _CRF) as write:
@@ -43,8 +44,7 @@ def film(take: Take, video: Path, progress: Progress = silent) -> list[Labels]:
                 visible.append(shares)
                 progress("film", k + 1, len(time_s))
             truth = scene.truth(body, np.array(visible))
-            meta = truth.meta | (
-                {"kind": "travelling", "move": TRAVELS[variant % len(TRAVELS)]} if scene.travels else {}
-            )
+            travel = {"kind": "travelling", "move": TRAVELS[variant % len(TRAVELS)]}
+            meta = truth.meta | (travel if scene.travels else {})
             shots.append(truth.with_arrays(time_s=time_s[frames], source_frame=frames, meta=meta))
     return shots

@@ -1,4 +1,4 @@
-"""Clothes, hair and a face, painted on the body as it stands in its T-pose."""
+"""Paint clothes, hair and a face on the body as it stands in its T-pose."""
 
 from dataclasses import dataclass
 
@@ -16,13 +16,15 @@ _HAIRS = np.array([[25, 20, 18], [60, 40, 25], [110, 75, 40], [175, 140, 85], [1
 
 @dataclass(frozen=True)
 class Outfit:
+    """One person's texture, and the thickness of their clothes."""
+
     atlas: np.ndarray
-    """The body from the front, and beside it from behind."""
+    """An RGB picture of the body from the front, and beside it one from behind."""
     thickness_m: np.ndarray
     """Per vertex: how far cloth and hair stand off the skin."""
 
     def colours(self, rest: np.ndarray, from_behind: np.ndarray) -> np.ndarray:
-        """RGB at points (N, 3) of the mean body at rest."""
+        """Look up the RGB colours at points (N, 3) of the mean body at rest."""
         x, y = _atlas_pixels(rest).T
         return self.atlas[y, x + _SIDE_PX * from_behind]
 
@@ -32,6 +34,7 @@ def _atlas_pixels(points: np.ndarray) -> np.ndarray:
 
 
 def _cloth(rng: np.random.Generator, y: np.ndarray, vivid: float) -> np.ndarray:
+    """Draw a random fabric, sometimes striped. `vivid`, from 0 to 1, allows more saturation and brightness."""
     hsv = np.array([[[rng.uniform(0, 180), rng.uniform(20, 255 * vivid), rng.uniform(35, 90 + 150 * vivid)]]], np.uint8)
     cloth = cv2.cvtColor(hsv, cv2.COLOR_HSV2RGB) * (1 + 0.12 * noise(_SIDE_PX, rng, coarsest=40)[..., None])
     if rng.random() < 0.25 * vivid:
@@ -40,6 +43,7 @@ def _cloth(rng: np.random.Generator, y: np.ndarray, vivid: float) -> np.ndarray:
 
 
 def dress(body: Body, rng: np.random.Generator) -> Outfit:
+    """Draw a random outfit: skin, hair, a shirt, trousers, shoes and a face."""
     x, y = np.meshgrid(*[(np.arange(_SIDE_PX) - _SIDE_PX / 2) / _PX_PER_M * sign for sign in (1, -1)])
     joints, keypoints = body.joint_basis[..., 0], body.keypoint_basis[..., 0]
     (_, nose_y, _), (eye_x, eye_y, _) = keypoints[0], keypoints[16]
@@ -61,8 +65,10 @@ def dress(body: Body, rng: np.random.Generator) -> Outfit:
     front[fringe], back[nape] = strands[fringe], strands[nape]
 
     def spot(at_x: float, at_y: float, half_width: float, half_height: float, colour: np.ndarray) -> None:
+        """Paint an ellipse on both sides of the face. Lengths are in metres."""
         front[((np.abs(x) - at_x) / half_width) ** 2 + ((y - at_y) / half_height) ** 2 < 1] = colour
 
+    # Eyebrows, the whites of the eyes, pupils, nostrils and the mouth.
     spot(eye_x + 0.002, eye_y + 0.018, 0.02, 0.005, hair)
     spot(eye_x + 0.002, eye_y, 0.014, 0.006, 0.5 * skin + 100)
     spot(eye_x + 0.002, eye_y, 0.007, 0.007, _HAIRS[0])

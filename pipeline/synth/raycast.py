@@ -1,4 +1,4 @@
-"""Render a scene by casting rays, so that flat and panoramic cameras are served alike."""
+"""Render a scene by casting rays, which works alike for flat and panoramic cameras."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -17,21 +17,27 @@ from dynacam.pipeline.synth.scene import Actor, Prop, Scene
 
 _GROUND_TILE_M = 8.0
 _GROUND_FADE_M = (45.0, 70.0)
+"""The ground fades into the backdrop between these distances."""
 _CORNERS = np.array([[x, y, z] for x in (-0.5, 0.5) for y in (0, 1) for z in (-0.5, 0.5)])
 _BLOCK_FACES = ConvexHull(_CORNERS).simplices
-# Each sample has its own place in the pixel and its own moment in the exposure.
+# Each sample's x and y within the pixel, and its moment within the exposure.
 _SAMPLES = np.array([[-0.125, -0.375, -0.33], [0.125, 0.375, 0.33], [0.375, -0.125, 0.1], [-0.375, 0.125, -0.1]])
 _LARGE_PX = 25000
+"""A person whose region has more pixels than this gets two samples per pixel instead of four."""
+_OCCLUSION_GAP_M = 0.3
+"""A pixel of a person counts as hidden only if something lies more than this far in front of it."""
 
 
 @dataclass(frozen=True)
 class _Hits:
+    """Where rays meet a mesh, with a row for each ray that does."""
+
     rays: np.ndarray
-    """Which of the rays hit."""
+    """The indices of the rays that hit."""
     distance_m: np.ndarray
     face: np.ndarray
     weights: np.ndarray
-    """Barycentric."""
+    """(N, 3): barycentric coordinates in the face."""
 
 
 def _cast(vertices: np.ndarray, faces: np.ndarray, origin: np.ndarray, directions: np.ndarray) -> _Hits:
@@ -52,6 +58,8 @@ def _block(prop: Prop) -> np.ndarray:
 
 
 class Renderer:
+    """Renders a scene's frames, with shadows, antialiasing and motion blur."""
+
     def __init__(self, scene: Scene, body: Body) -> None:
         self._scene, self._body = scene, body
         pixels = np.stack(np.meshgrid(*map(np.arange, scene.camera.size)), -1).astype(np.float32)
@@ -66,23 +74,21 @@ class Renderer:
         self._rest = np.hstack([body.template, self._normals(body.template)[:, 2:]])
 
     def frames(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """Each frame's RGB image, and the visible share of each actor."""
+        """Yield each frame's RGB image, and the visible share of each actor."""
         scene = self._scene
         for k in range(len(scene.time_s)):
             if k == 0 or scene.travels:
-                stage, stage_depth = self._stage(k)
-            image, depth = stage.copy(), stage_depth.copy()
+                background, background_depth = self._background(k)
+            image, depth = background.copy(), background_depth.copy()
             for actor in scene.actors:
                 self._shadow(image, depth, actor, k)
             distances = [np.linalg.norm(actor.motion.root_m[k] - scene.position_m[k]) for actor in scene.actors]
             drawn = {a: self._draw(image, depth, scene.actors[a], k) for a in np.argsort(distances)[::-1]}
-            visible = [drawn[a] for a in range(len(scene.actors))]
-            yield (
-                image,
-                np.array(
-                    [(own <= depth[where] + 0.3).sum() / max(np.isfinite(own).sum(), 1) for where, own in visible]
-                ),
-            )
+            visible = []
+            for where, own_depth in (drawn[a] for a in range(len(scene.actors))):
+                unhidden = own_depth <= depth[where] + _OCCLUSION_GAP_M
+                visible.append(unhidden.sum() / max(np.isfinite(own_depth).sum(), 1))
+            yield image, np.array(visible)
 
     def _normals(self, vertices: np.ndarray) -> np.ndarray:
         a, b, c = vertices[self._body.faces].transpose(1, 0, 2)
@@ -91,8 +97,8 @@ class Renderer:
     def _light(self, normals: np.ndarray) -> np.ndarray:
         return 0.55 + 0.12 * normals[..., 1] + 0.5 * np.maximum(normals @ self._scene.sun, 0)
 
-    def _stage(self, k: int) -> tuple[np.ndarray, np.ndarray]:
-        """Everything but the people: its colour, and the distance to props."""
+    def _background(self, k: int) -> tuple[np.ndarray, np.ndarray]:
+        """Render everything but the people in frame k. Return the image, and each pixel's distance to a prop."""
         scene, origin = self._scene, self._scene.position_m[k].astype(np.float32)
         rays = self._rays @ scene.R_camera_scene[k].astype(np.float32)
         sphere = Equirect(scene.backdrop.shape[1::-1])
@@ -100,6 +106,7 @@ class Renderer:
         pixels[..., 1] = np.clip(pixels[..., 1], 0, sphere.size[1] - 1)
         image = _sample(scene.backdrop, pixels).astype(np.float32)
 
+        # The ground, from whichever mipmap levels suit each pixel's footprint on it.
         dip = np.maximum(-rays[..., 1], 1e-3)
         distance = origin[1] / dip
         floor = (origin + rays * distance[..., None])[..., ::2] / _GROUND_TILE_M % 1
@@ -134,7 +141,7 @@ class Renderer:
         return (points - self._scene.position_m[k]) @ self._scene.R_camera_scene[k].T
 
     def _region(self, points: np.ndarray, k: int, margin_px: int) -> tuple[np.ndarray, np.ndarray]:
-        """Rows and columns of the image around some points, as an open mesh."""
+        """Return the image's rows and columns around some points, as index arrays that broadcast together."""
         camera = self._scene.camera
         left, top, right, bottom = np.nan_to_num(boxes.around(self._in_camera(points, k)[None], camera)[0], nan=-99)
         rows = np.arange(max(int(top) - margin_px, 0), min(int(bottom) + margin_px, camera.size[1]))
@@ -144,6 +151,7 @@ class Renderer:
         return rows[:, None], np.arange(low, min(high, low + camera.period_px)) % camera.period_px
 
     def _shadow(self, image: np.ndarray, depth: np.ndarray, actor: Actor, k: int) -> None:
+        """Darken the floor where the sun casts the shadow of an actor's skeleton."""
         scene, motion = self._scene, actor.motion
         points = self._body.keypoints(motion.pose[k : k + 1], actor.betas[None], motion.root_m[k : k + 1])[0]
         points -= scene.sun * points[:, 1:2] / scene.sun[1]
@@ -164,7 +172,7 @@ class Renderer:
     def _draw(
         self, image: np.ndarray, depth: np.ndarray, actor: Actor, k: int
     ) -> tuple[tuple[np.ndarray, ...], np.ndarray]:
-        """Blend one person in. Gives their region, and their own distance in it."""
+        """Blend one person into the image and the depth map. Return their region, and their own depth in it."""
         scene, body = self._scene, self._body
         moments = actor.motion.at(scene.time_s[k] + scene.shutter_s * _SAMPLES[:, 2])
         meshes = body.vertices(moments.pose, np.tile(actor.betas, (len(_SAMPLES), 1)), moments.root_m)
@@ -178,20 +186,16 @@ class Renderer:
         per_row, per_column = rays[1, 0] - rays[0, 0], rays[0, 1] - rays[0, 0]
         surface = np.column_stack([self._rest, self._light(normals)]).astype(np.float32)[body.faces]
         count = 2 if own.size > _LARGE_PX else 4
-        colour, cover, behind = (
-            np.zeros((own.size, 3), np.float32),
-            np.zeros(own.size, np.float32),
-            depth[where].ravel(),
-        )
+        colour, cover = np.zeros((own.size, 3), np.float32), np.zeros(own.size, np.float32)
+        behind = depth[where].ravel()
         for (dx, dy, _), mesh in zip(_SAMPLES[:count].tolist(), meshes, strict=False):
-            hits = _cast(
-                mesh, body.faces, scene.position_m[k], (rays + (dx * per_column + dy * per_row)).reshape(-1, 3)
-            )
+            sample_rays = rays + (dx * per_column + dy * per_row)
+            hits = _cast(mesh, body.faces, scene.position_m[k], sample_rays.reshape(-1, 3))
             values = np.einsum("nc,ncv->nv", hits.weights, surface[hits.face])
+            rest_point, rest_normal_z, light = values[:, :3], values[:, 3], values[:, 4]
             front = (hits.distance_m < behind[hits.rays]) / np.float32(count)
-            colour[hits.rays] += (
-                actor.outfit.colours(values[:, :3], values[:, 3] < -0.25) * (values[:, 4] * front)[:, None]
-            )
+            albedo = actor.outfit.colours(rest_point, from_behind=rest_normal_z < -0.25)
+            colour[hits.rays] += albedo * (light * front)[:, None]
             cover[hits.rays] += front
             own.reshape(-1)[hits.rays] = hits.distance_m
         blended = image[where] * (1 - cover).reshape(*own.shape, 1) + colour.reshape(*own.shape, 3)

@@ -1,4 +1,4 @@
-"""What a synthetic scene consists of. Its own frame is y-up, with the floor at y = 0."""
+"""The parts of a synthetic scene. The scene's own frame is y-up, with the floor at y = 0."""
 
 from dataclasses import dataclass
 
@@ -13,15 +13,18 @@ from dynacam.pipeline.reprojection import projected, with_skeletons
 from dynacam.pipeline.synth.outfit import Outfit
 
 SEEN_SHARE = 0.3
+"""A person is labelled as seen when at least this share of them is not hidden."""
 R_LEVEL_SCENE = np.diag([-1.0, -1.0, 1.0])
-"""A level camera that looks along the scene's +z."""
+"""The rotation of a level camera that looks along the scene's +z."""
 
 
 @dataclass(frozen=True)
 class Actor:
+    """One person in a scene."""
+
     act: str
     motion: Motion
-    """In the scene's frame, and already scaled to this shape."""
+    """The motion in the scene's frame, already scaled to this shape."""
     betas: np.ndarray
     outfit: Outfit
 
@@ -38,16 +41,20 @@ class Prop:
 
 @dataclass(frozen=True)
 class Scene:
+    """Everything needed to render one shot and to label it exactly."""
+
     time_s: np.ndarray
     camera: Camera
     R_camera_scene: np.ndarray
     """(T, 3, 3)"""
     position_m: np.ndarray
-    """(T, 3), of the camera."""
+    """(T, 3): the camera's position."""
     actors: list[Actor]
     props: list[Prop]
     backdrop: np.ndarray
+    """An equirectangular RGB picture of what lies at infinity."""
     ground: np.ndarray
+    """A square RGB texture that tiles the floor."""
     sun: np.ndarray
     """The direction towards the light."""
     shutter_s: float
@@ -57,7 +64,7 @@ class Scene:
         return bool(np.ptp(self.position_m, axis=0).any())
 
     def truth(self, body: Body, visible: np.ndarray) -> Labels:
-        """Exact labels. `visible` is (T, actors): the share of each person that nothing hides."""
+        """Return the exact labels. `visible` is (T, actors): the share of each person that nothing hides."""
         T_camera_scene = rotations.rigid(self.R_camera_scene, -rotations.rotate(self.R_camera_scene, self.position_m))
         R_world_scene, t_world_scene = T_camera_scene[0, :3, :3], T_camera_scene[0, :3, 3]
         motions = [actor.motion.turned(R_world_scene) for actor in self.actors]

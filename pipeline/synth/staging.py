@@ -19,13 +19,19 @@ from dynacam.pipeline.synth.scene import R_LEVEL_SCENE, Actor, Prop, Scene
 TRAVELS = ("dolly", "orbit", "walking")
 _SPECIAL_ACTS = ("glide", "platform", "jump", "sit", "lie")
 _PLACEMENT_TRIES = 200
+_ORBIT_RAD_S, _MAX_TRAVEL_M = 0.2, 4.0
+_STEP_HZ, _BOB_M = 1.8, 0.025
+"""The cadence of a walking camera operator, and how far the camera bobs and sways."""
+_CAMERA_CLEARANCE_M = 1.8
 
 
 @dataclass(frozen=True)
 class Layout:
+    """A kind of scene. Pairs of floats are ranges from which each scene draws at random."""
+
     size: tuple[int, int]
     fov_deg: tuple[float, float] | None
-    """None for a panorama."""
+    """The horizontal field of view, or None for a panorama."""
     camera_height_m: tuple[float, float]
     distance_m: tuple[float, float]
     people: int
@@ -61,24 +67,24 @@ def _backdrop(material: Material, rng: np.random.Generator) -> np.ndarray:
 def _travel(
     how: str, time_s: np.ndarray, start: np.ndarray, target: np.ndarray, rng: np.random.Generator
 ) -> np.ndarray:
-    """The camera's positions."""
+    """Return the positions (T, 3) of a camera that travels in one of the ways in TRAVELS."""
     side = rng.choice([-1, 1])
     if how == "orbit":
-        return target + rotations.exp(np.outer(side * 0.2 * time_s, UP)) @ (start - target)
-    reach_m = min(rng.uniform(0.6, 1.0) * time_s[-1], 4.0)
+        return target + rotations.exp(np.outer(side * _ORBIT_RAD_S * time_s, UP)) @ (start - target)
+    reach_m = min(rng.uniform(0.6, 1.0) * time_s[-1], _MAX_TRAVEL_M)
     line = start + np.outer(time_s / time_s[-1], reach_m * rotations.unit(np.array([side, 0, rng.uniform(-0.5, 0.5)])))
-    step = 2 * np.pi * 1.8 * time_s
-    return line + (how == "walking") * 0.025 * np.column_stack([np.sin(step / 2), np.sin(step), 0 * step])
+    step = 2 * np.pi * _STEP_HZ * time_s
+    return line + (how == "walking") * _BOB_M * np.column_stack([np.sin(step / 2), np.sin(step), 0 * step])
 
 
-class _Stage:
+class _FloorPlan:
     """Finds each person a place where they are in view and walk through nothing."""
 
     def __init__(
         self, layout: Layout, camera: Camera, R: np.ndarray, position_m: np.ndarray, rng: np.random.Generator
     ) -> None:
         self._layout, self._camera, self._R, self._position_m, self._rng = layout, camera, R, position_m, rng
-        self._taken = [(position_m[:, ::2], 1.8)]
+        self._taken = [(position_m[:, ::2], _CAMERA_CLEARANCE_M)]
 
     def reserve(self, path_m: np.ndarray, radius_m: float) -> None:
         self._taken.append((path_m[..., ::2], radius_m))
@@ -87,7 +93,11 @@ class _Stage:
         return all(np.linalg.norm(path_m[..., ::2] - other, axis=-1).min() > r + radius_m for other, r in self._taken)
 
     def place(self, motion: Motion, radius_m: float, across_seam: bool) -> Motion:
-        rng, best, best_merit = self._rng, motion, -np.inf
+        """Try random places and headings for a motion, and reserve the best.
+
+        A try scores up to 1 each for staying in view, for keeping clear of others and, if alone, for staying near.
+        """
+        rng, best, best_score = self._rng, motion, -np.inf
         for _ in range(_PLACEMENT_TRIES):
             bearing = rng.uniform(-0.5, 0.5) * np.radians(self._layout.fov_deg[0] if self._layout.fov_deg else 360)
             heading = rng.uniform(0, 2 * np.pi)
@@ -100,10 +110,10 @@ class _Stage:
             pixels = self._camera.project(ends @ self._R.mT)
             framed = ((pixels >= -1) & (pixels < self._camera.size)).all((1, 2)).mean()
             near = np.linalg.norm(ends, axis=-1).max() < 1.2 * self._layout.distance_m[1] or self._layout.people > 1
-            merit = framed + self.is_free(placed.root_m, radius_m) + near
-            if merit > best_merit:
-                best, best_merit = placed, merit
-            if merit > 2.9:
+            score = framed + self.is_free(placed.root_m, radius_m) + near
+            if score > best_score:
+                best, best_score = placed, score
+            if score > 2.9:
                 break
         self.reserve(best.root_m, radius_m + 0.3)
         return best
@@ -112,7 +122,10 @@ class _Stage:
 def compose(
     name: str, variant: int, time_s: np.ndarray, material: Material, body: Body, rng: np.random.Generator
 ) -> Scene:
-    """`name` is a key of LAYOUTS. `variant` steps through the special acts, occluders and ways to travel."""
+    """Compose a random scene in the layout `name`, which is a key of LAYOUTS.
+
+    `variant` steps through the special acts, the occluders and the ways to travel.
+    """
     layout = LAYOUTS[name]
     position = np.tile(UP * rng.uniform(*layout.camera_height_m), (len(time_s), 1))
     target = np.array([0, 0.9, np.mean(layout.distance_m)])
@@ -126,14 +139,14 @@ def compose(
         )
         R = rotations.look_along((target - position) @ R_LEVEL_SCENE, rng.normal(0, 0.015)) @ R_LEVEL_SCENE
 
-    stage, actors, props = _Stage(layout, camera, R, position, rng), [], []
+    floor_plan, actors, props = _FloorPlan(layout, camera, R, position, rng), [], []
     acts = ["walk", _SPECIAL_ACTS[variant % len(_SPECIAL_ACTS)], "walk", "free", "walk"][: layout.people]
     for k, act in enumerate(acts):
         betas = body.with_stature(rng.normal(0, 0.8, 10), rng.normal(1.70, 0.08))
         motion = cast(act, material.motions, time_s, betas, body, rng)
         lift = UP * (rng.uniform(0.5, 1.1) if act == "platform" else 0)
         roomy = act in ("platform", "lie")
-        motion = stage.place(
+        motion = floor_plan.place(
             replace(motion, root_m=motion.root_m + lift), 1.1 if roomy else 0.3, name == "panorama" and k == 0
         )
         actors.append(Actor(act, motion, betas, dress(body, rng)))
@@ -151,7 +164,7 @@ def compose(
         spots += list(rng.uniform([-9, 0, 3], [9, 0, 16], (14, 3)))
         sizes += list(rng.uniform([0.3, 0.4, 0.3], [1.0, 2.5, 1.0], (14, 3)))
     for spot, size in zip(spots, sizes, strict=True):
-        if stage.is_free(spot):
+        if floor_plan.is_free(spot):
             props.append(Prop(spot, size, rng.uniform(90, 200) + rng.uniform(-30, 30, 3), np.arctan2(spot[0], spot[2])))
 
     backdrop = _backdrop(material, rng)

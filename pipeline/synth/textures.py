@@ -1,11 +1,14 @@
-"""Procedural ground and scenery."""
+"""Generate textures for the ground and the scenery."""
 
 import cv2
 import numpy as np
 
 
 def noise(side_px: int, rng: np.random.Generator, coarsest: int = 8) -> np.ndarray:
-    """A square of cloudy noise with unit spread, which repeats without a seam."""
+    """Generate a square of cloudy noise that tiles without a seam, with a standard deviation of 1.
+
+    The spectrum flattens below about `coarsest` cycles per side, so a larger value gives a finer grain.
+    """
     frequency = np.hypot(*np.meshgrid(np.fft.rfftfreq(side_px), np.fft.fftfreq(side_px))) * side_px
     spectrum = np.fft.rfft2(rng.standard_normal((side_px, side_px))) / (frequency + coarsest) ** 1.3
     field = np.fft.irfft2(spectrum)
@@ -13,7 +16,7 @@ def noise(side_px: int, rng: np.random.Generator, coarsest: int = 8) -> np.ndarr
 
 
 def ground(colour: np.ndarray, rng: np.random.Generator, side_px: int = 1024) -> np.ndarray:
-    """Paving or open ground around a mean colour."""
+    """Generate a square RGB texture of paving or open ground, around a mean colour."""
     shade = 1 + 0.1 * noise(side_px, rng)
     if rng.random() < 0.6:
         slabs = int(rng.choice([8, 16]))
@@ -24,7 +27,7 @@ def ground(colour: np.ndarray, rng: np.random.Generator, side_px: int = 1024) ->
 
 
 def skyline(rng: np.random.Generator) -> np.ndarray:
-    """An equirectangular RGB backdrop: sky, blocks with windows, and trees."""
+    """Generate an equirectangular RGB backdrop of sky, blocks with windows, and trees."""
     width, height_px, horizon = 2048, 1024, 512
     elevation = np.clip(1 - np.arange(height_px) / horizon, 0, 1)[:, None, None]
     sky = np.array([205, 215, 228]) - np.sqrt(elevation) * rng.uniform([60, 40, 0], [120, 70, 20])

@@ -1,1 +1,1 @@
-"""Pictures of labels."""
+"""Show labels as video overlays, plots and 3D scenes."""

@@ -1,4 +1,4 @@
-"""A clip as binary glTF 2.0: a skinned, animated mesh for each person, and the camera."""
+"""Export a clip as binary glTF 2.0, with a skinned, animated mesh for each person, and the camera."""
 
 import json
 import struct
@@ -17,9 +17,12 @@ from dynacam.pipeline.viz.upright import tracks_of, upright
 _COMPONENTS = {np.dtype("<f4"): 5126, np.dtype("<u2"): 5123, np.dtype("<u4"): 5125}
 _TYPES = {1: "SCALAR", 3: "VEC3", 4: "VEC4", 16: "MAT4"}
 _VERTICES, _INDICES = 34962, 34963
+"""glTF's buffer targets ARRAY_BUFFER and ELEMENT_ARRAY_BUFFER."""
 
 
 class _Document:
+    """A glTF file under construction: its JSON lists, its binary buffer and its one animation."""
+
     def __init__(self) -> None:
         self.parts: dict[str, list[Any]] = {}
         self.data = bytearray()
@@ -27,10 +30,12 @@ class _Document:
         self.channels: list[Any] = []
 
     def add(self, kind: str, **item: Any) -> int:
+        """Append an item to one of glTF's top-level lists, and return its index."""
         self.parts.setdefault(kind, []).append(item)
         return len(self.parts[kind]) - 1
 
     def array(self, values: np.ndarray, dtype: str = "<f4", target: int | None = None) -> int:
+        """Store an array in the buffer, and return the index of its accessor."""
         table = np.ascontiguousarray(values, dtype).reshape(len(values), -1)
         place = {"buffer": 0, "byteOffset": len(self.data), "byteLength": table.nbytes}
         self.data += table.tobytes() + bytes(-table.nbytes % 4)
@@ -45,20 +50,23 @@ class _Document:
         )
 
     def animate(self, node: int, path: str, times: int, values: np.ndarray, how: str = "LINEAR") -> None:
-        """The node also rests at the first of the values."""
+        """Animate a node's property at the times in the accessor `times`. The first value is also its rest value."""
         self.parts["nodes"][node][path] = values[0].tolist()
         self.channels.append({"sampler": len(self.samplers), "target": {"node": node, "path": path}})
         self.samplers.append({"input": times, "output": self.array(values), "interpolation": how})
 
 
 def _quaternions(turns: Rotation) -> np.ndarray:
-    """Each on the side of the one before, as not every reader takes the short way between them."""
+    """Return quaternions whose signs agree from one to the next, since not every reader interpolates the short way."""
     values = turns.as_quat()
     return np.asarray(values * np.cumprod(np.r_[1, np.where((values[1:] * values[:-1]).sum(1) < 0, -1, 1)])[:, None])
 
 
 def _add_person(out: _Document, person: int, track: Labels, body: Body) -> list[int]:
-    """Gives the nodes that stand at the scene's root. SMPL's pose corrections are not in the mesh."""
+    """Add a person's mesh, skeleton and animation, and return their root nodes.
+
+    SMPL's pose corrections are not in the mesh.
+    """
     betas, count, time_s = np.median(track["betas"], 0), body.faces.max() + 1, track.time_s - track.time_s[0]
     rest = shaped(body.joint_basis, betas)
     vertices = (np.concatenate([body.template[..., None], body.shape_directions], -1) @ affine(betas))[:count]
@@ -92,7 +100,10 @@ def _add_person(out: _Document, person: int, track: Labels, body: Body) -> list[
 
 
 def _add_camera(out: _Document, labels: Labels) -> tuple[int, np.ndarray]:
-    """glTF's lens is centred and fixed, so it is aimed at the picture's middle. Its extras hold the exact K."""
+    """Add the animated camera, and return its node and its first position.
+
+    glTF's lens is centred and fixed, so the camera is aimed at the picture's middle. Its extras hold the exact K.
+    """
     known = np.isfinite(labels["T_camera_world"]).all((1, 2))
     T, K, (width, height) = np.linalg.inv(labels["T_camera_world"][known]), labels["K"][known], labels.size
     aim = rotations.look_along(np.linalg.inv(K) @ [(width - 1) / 2, (height - 1) / 2, 1]).mT
@@ -110,6 +121,7 @@ def _add_camera(out: _Document, labels: Labels) -> tuple[int, np.ndarray]:
 
 
 def as_glb(labels: Labels, body: Body) -> bytes:
+    """Return the contents of a .glb file that shows the accepted people, standing on a level floor."""
     labels, out, place = upright(labels), _Document(), np.zeros(3)
     tracks = tracks_of(labels)
     roots = [node for person, track in tracks.items() for node in _add_person(out, person, track, body)]

@@ -19,7 +19,7 @@ _SUBPIXEL_BITS = 4
 
 
 def draw(image: np.ndarray, labels: Labels, body: Body) -> np.ndarray:
-    """`labels` are those of this one frame."""
+    """Return a copy of an RGB image with the bodies drawn over it. `labels` are those of this one frame."""
     painted, camera = image.copy(), labels.camera.at(0)
     meshes = rotations.transform(
         labels["T_camera_world"][0], body.vertices(labels["pose"], labels["betas"], labels["root_world"])
@@ -32,6 +32,7 @@ def draw(image: np.ndarray, labels: Labels, body: Body) -> np.ndarray:
     corners = meshes[:, body.faces].reshape(-1, 3, 3)
     normals = rotations.unit(np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0]))
     facing, pixels = -(normals * rotations.unit(corners[:, 0])).sum(-1), camera.project(corners)
+    # The painter's algorithm: triangles that face the camera are drawn from far to near.
     shown = np.flatnonzero((facing > 0) & (np.abs(pixels) < 1e5).all((1, 2)))
     shown = shown[np.argsort(-np.linalg.norm(corners[shown].sum(1), axis=1))]
     shades = colours.reshape(-1, 3)[shown // len(body.faces)] * (0.45 + 0.55 * facing[shown, None])
@@ -63,7 +64,7 @@ def _boxes_drawn(image: np.ndarray, labels: Labels) -> np.ndarray:
 
 
 def write_video_overlay(video: Path, labels: Labels, body: Body | None, path: Path) -> None:
-    """One video at its own size, with bodies where the labels have all that takes, and otherwise with boxes."""
+    """Write a video at its own size with bodies drawn over it, or with boxes if the labels lack what bodies need."""
     has_bodies = body is not None and all(getattr(labels, key) is not None for key in _FOR_BODIES)
     width, height = probe(Video(video)).size
     with encoder(path, (width + width % 2, height + height % 2), labels.time_s, crf=21) as write:
@@ -73,7 +74,7 @@ def write_video_overlay(video: Path, labels: Labels, body: Body | None, path: Pa
 
 
 def write_overlay(clips: list[Clip], body: Body, path: Path, tile_px: int = 640, columns: int = 2) -> np.ndarray:
-    """The clips side by side, as long as the shortest. Gives the middle frame."""
+    """Write the clips' overlays side by side, for as long as the shortest lasts, and return the middle frame."""
     time_s = min((clip.labels.time_s for clip in clips), key=len)
     width, height = clips[0].labels.camera.size
     tile = (tile_px, 2 * round(tile_px * height / width / 2))

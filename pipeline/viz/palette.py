@@ -1,4 +1,4 @@
-"""One colour per person, the same in every picture."""
+"""Give each person one RGB colour, the same in every picture."""
 
 _COLOURS = (
     (0, 158, 255),

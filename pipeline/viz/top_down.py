@@ -1,4 +1,4 @@
-"""People's paths, seen from above."""
+"""Plot people's paths as seen from above."""
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -9,7 +9,7 @@ from dynacam.pipeline.viz.palette import colour_of
 
 
 def plot_paths(axes: Axes, labels: Labels, up: np.ndarray, name: str, dashed: bool = False) -> None:
-    """Accepted rows in the plane across `up`, with the first camera at the origin looking up the page."""
+    """Plot the accepted rows in the plane normal to `up`, with the first camera at the origin looking up the page."""
     right = rotations.unit(np.cross([0.0, 0, 1], up))
     plan = labels["root_world"] @ np.stack([right, np.cross(up, right)], -1)
     style = {"linestyle": "--", "linewidth": 1.1} if dashed else {"linewidth": 3, "alpha": 0.8}

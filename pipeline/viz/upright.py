@@ -1,4 +1,4 @@
-"""Labels for 3D tools, which expect people to stand on a level floor."""
+"""Prepare labels for 3D tools, which expect people to stand on a level floor."""
 
 import numpy as np
 
@@ -10,7 +10,7 @@ R_Z_UP_Y_UP = np.array([[1.0, 0, 0], [0, 0, -1], [0, 1, 0]])
 
 
 def upright(labels: Labels) -> Labels:
-    """In a y-up world whose floor is y = 0, with the first camera looking along −z.
+    """Move labels into a y-up world whose floor is y = 0, with the first camera looking along −z.
 
     Without a known ground, up is the first camera's, and the floor lies under the people's lowest joints.
     """
@@ -29,7 +29,7 @@ def upright(labels: Labels) -> Labels:
 
 
 def tracks_of(labels: Labels) -> dict[int, Labels]:
-    """Each person's accepted rows with a whole body, in order."""
+    """Split labels by person, keeping only accepted rows with a whole body, in order of frame."""
     whole = np.isfinite(labels["pose"]).all((1, 2)) & np.isfinite(labels["root_world"] + labels["betas"][:, :3]).all(1)
     labels = labels.rows(labels.usable & whole)
     return {
