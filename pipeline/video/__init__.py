@@ -1,1 +1,1 @@
-"""Reading, inspecting and writing video."""
+"""Read, inspect and write video."""

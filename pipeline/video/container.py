@@ -1,4 +1,4 @@
-"""The pictures of a video file or a folder of frames, as they are stored."""
+"""Read the pictures of a video file or a folder of frames, as they are stored."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -13,19 +13,22 @@ from dynacam.pipeline.video.stills import MAX_PIXELS, TOO_LARGE, read_still
 
 FOLDER_FPS = 30.0
 _MISSING_S = 0.2
-"""A file may end this much earlier than it says, and two frames more."""
+"""A file counts as truncated if it ends more than this time, plus two frames, before its stated end."""
 
 
 @dataclass(frozen=True)
 class Facts:
+    """What a container states about its video stream."""
+
     rate: float
+    """Frames per second."""
     frames: int
-    """The container's claim, or 0."""
+    """The number of frames that the container claims, or 0 if it does not say."""
     pixel_aspect: float = 1.0
 
 
 def _stated_end_s(container: InputContainer, stream: av.VideoStream) -> float:
-    """0 for the formats whose length is only an estimate."""
+    """Return the time at which the file says that it ends, or 0 for formats whose length is only an estimate."""
     name = container.format.name
     if name == "avi":
         return float(stream.frames * (stream.time_base or 0))
@@ -34,15 +37,16 @@ def _stated_end_s(container: InputContainer, stream: av.VideoStream) -> float:
     return (container.duration or 0) / av.time_base if name.startswith("matroska") else 0.0
 
 
-def _whole(container: InputContainer, stream: av.VideoStream, name: str, rate: float) -> Iterator[av.VideoFrame]:
-    """FFmpeg reads a truncated file to its end without a word."""
+def _decoded_to_end(
+    container: InputContainer, stream: av.VideoStream, name: str, rate: float
+) -> Iterator[av.VideoFrame]:
+    """Decode every picture, and raise if the file is truncated, which FFmpeg itself does not report."""
     end_s, cut = 0.0, False
     # Matroska states only the length of its longest stream.
     for packet in container.demux() if container.format.name.startswith("matroska") else container.demux(stream):
         if packet.size and packet.time_base:
-            end_s = max(
-                end_s, float((max(packet.pts or 0, packet.dts or 0) + (packet.duration or 0)) * packet.time_base)
-            )
+            end_ticks = max(packet.pts or 0, packet.dts or 0) + (packet.duration or 0)
+            end_s = max(end_s, float(end_ticks * packet.time_base))
         if packet.stream_index == stream.index:
             if cut := cut or (packet.is_corrupt and not container.format.name.startswith("mpeg")):
                 break
@@ -54,7 +58,7 @@ def _whole(container: InputContainer, stream: av.VideoStream, name: str, rate: f
 
 
 def _of_file(path: Path, threads: int, start: float) -> Iterator[tuple[av.VideoFrame, Facts]]:
-    # An open file keeps FFmpeg from reading the name as a URL or a pattern, and the list from following links.
+    # Given an open file, FFmpeg cannot take its name for a URL or a pattern. The whitelist stops it following links.
     links, size = {"protocol_whitelist": "none"}, {"max_pixels": str(MAX_PIXELS * 5 // 4)}
     try:
         with path.open("rb") as file, av.open(file, "r", options=size, container_options=links) as container:
@@ -74,7 +78,7 @@ def _of_file(path: Path, threads: int, start: float) -> Iterator[tuple[av.VideoF
                 container.seek((container.start_time or 0) + int(start * (container.duration or 0)))
             # AVI stores no presentation times, only a rate.
             timed = container.format.name != "avi" or not codec.has_b_frames
-            for picture in _whole(container, stream, path.name, facts.rate):
+            for picture in _decoded_to_end(container, stream, path.name, facts.rate):
                 picture.pts = picture.pts if timed else None
                 yield picture, facts
     except (av.FFmpegError, OSError) as error:
@@ -90,5 +94,8 @@ def _of_folder(folder: Path, start: float) -> Iterator[tuple[av.VideoFrame, Fact
 
 
 def stored_pictures(path: Path, threads: int, start: float = 0) -> Iterator[tuple[av.VideoFrame, Facts]]:
-    """From about the share `start` of the way in. A picture has no `time` where the file's cannot be trusted."""
+    """Yield the stored pictures, each with the stream's facts, from about the fraction `start` of the way in.
+
+    A picture has no `time` where the file's timestamps cannot be trusted.
+    """
     return _of_folder(path, start) if path.is_dir() else _of_file(path, threads, start)

@@ -23,24 +23,29 @@ from dynacam.pipeline.settings.layout import Layout
 from dynacam.pipeline.video.frames import Planes, to_picture, to_planes
 
 EQUIRECTANGULAR, CUBEMAP, RECTILINEAR = 0, 1, 4
-"""Of FFmpeg's AVSphericalProjection."""
+"""Values of FFmpeg's AVSphericalProjection."""
 _Step = tuple[str, str]
+"""An FFmpeg filter's name and arguments."""
 _TURNS = {90: [("transpose", "cclock")], 180: [("hflip", ""), ("vflip", "")], 270: [("transpose", "clock")]}
 _EYES = {"left": ("crop", "iw/2:ih:0:0"), "top": ("crop", "iw:ih/2:0:0")}
 _STEREO_TAGS = {1: "left", 2: "top"}
+"""The eye to keep for FFmpeg's side-by-side and top-bottom stereo types."""
 _HDR_TRANSFERS = (16, 18)
-"""PQ and HLG."""
+"""FFmpeg's numbers for PQ and HLG."""
 _TO_SDR = "out_transfer=bt709:out_primaries=bt709:out_color_matrix=bt709:out_range=tv:intent=relative_colorimetric"
+_PADDING_FIELD = 8
+"""The position of a cubemap's padding in FFmpeg's spherical record."""
 
 
 def _tag(picture: av.VideoFrame, kind: SideData, field: int = 0) -> int | None:
-    """A whole number in FFmpeg's spherical or stereo record. Both begin with their type."""
+    """Read a 32-bit field of FFmpeg's spherical or stereo record, if the picture has one. Field 0 is the type."""
     if kind not in list(picture.side_data):
         return None
     return int(struct.unpack_from("I", bytes(picture.side_data[kind]), 4 * field)[0])
 
 
 def tagged_mapping(picture: av.VideoFrame) -> int | None:
+    """Return the spherical projection that the picture is tagged with, or None if it is untagged or flat."""
     return None if (mapping := _tag(picture, SideData.SPHERICAL)) == RECTILINEAR else mapping
 
 
@@ -55,7 +60,7 @@ def _graph(size: Size, pixel_format: str, steps: tuple[_Step, ...]) -> av.filter
 
 @lru_cache(maxsize=2)
 def _tone_mapper(size: Size, pixel_format: str, thread: int) -> av.filter.Graph:
-    """Its table takes seconds to make, so all passes over a video share it."""
+    """Build the HDR-to-SDR filter. Its table takes seconds to make, so all of a thread's passes share it."""
     return _graph(size, pixel_format, (("scale", _TO_SDR), ("format", "yuv420p")))
 
 
@@ -70,6 +75,7 @@ def _in_sdr(picture: av.VideoFrame) -> av.VideoFrame:
 
 
 def _steps(first: av.VideoFrame, pixel_aspect: float, layout: Layout) -> tuple[_Step, ...]:
+    """List the FFmpeg filters that this video needs, judging by its first picture."""
     steps = [("bwdif", "mode=send_frame:deint=interlaced")] * first.interlaced_frame
     mapping, eye = tagged_mapping(first), _STEREO_TAGS.get(_tag(first, SideData.STEREO3D) or 0)
     steps += [_EYES[eye]] if eye else []
@@ -86,7 +92,10 @@ def _steps(first: av.VideoFrame, pixel_aspect: float, layout: Layout) -> tuple[_
 
 
 def _filtered(pictures: Iterator[av.VideoFrame], graph: av.filter.Graph) -> Iterator[av.VideoFrame]:
-    """One for one. Deinterlacing holds a picture back, and has a clock of its own."""
+    """Pass pictures through a filter graph, one out for each one in, keeping their timestamps.
+
+    The timestamps are queued here because deinterlacing holds a picture back, and has a clock of its own.
+    """
     clocks: deque[tuple[int | None, Any]] = deque()
     for picture in chain(pictures, [None]):
         if picture is not None:
@@ -102,7 +111,7 @@ def _filtered(pictures: Iterator[av.VideoFrame], graph: av.filter.Graph) -> Iter
 
 @lru_cache(maxsize=1)
 def _sphere_maps(cube: Cubemap) -> list[tuple[np.ndarray, np.ndarray]]:
-    """For luma and chroma. The sphere is as fine as the cube is along its equator."""
+    """Build the cube-to-equirectangular maps for luma and chroma, at the cube's resolution along its equator."""
     height, maps = 2 * round(cube.face_px), []
     for shrink in (1, 2):
         sphere = Equirect((2 * height // shrink, height // shrink))
@@ -114,6 +123,7 @@ def _sphere_maps(cube: Cubemap) -> list[tuple[np.ndarray, np.ndarray]]:
 
 
 def _unfolded(pictures: Iterator[av.VideoFrame], arrangement: str, padding_px: int) -> Iterator[av.VideoFrame]:
+    """Convert cubemap pictures to equirectangular ones."""
     converter = VideoReformatter()
     for picture in pictures:
         luma, chroma = _sphere_maps(Cubemap(arrangement, (picture.width, picture.height), padding_px))
@@ -130,10 +140,11 @@ def _unfolded(pictures: Iterator[av.VideoFrame], arrangement: str, padding_px: i
 def corrected(
     first: av.VideoFrame, later: Iterator[av.VideoFrame], pixel_aspect: float, layout: Layout
 ) -> Iterator[av.VideoFrame]:
+    """Apply to `first` and the `later` pictures every correction that the file's tags and the layout call for."""
     pictures: Iterator[av.VideoFrame] = chain([first], later)
     if steps := _steps(first, pixel_aspect, layout):
         pictures = _filtered(pictures, _graph((first.width, first.height), first.format.name, steps))
     pictures = map(_in_sdr, pictures)
     if layout.sphere in ARRANGEMENTS:
-        pictures = _unfolded(pictures, layout.sphere, _tag(first, SideData.SPHERICAL, field=8) or 0)
+        pictures = _unfolded(pictures, layout.sphere, _tag(first, SideData.SPHERICAL, field=_PADDING_FIELD) or 0)
     return pictures

@@ -20,7 +20,7 @@ _TICK_S = Fraction(1, 90000)
 def encoder(
     path: Path, size: Size, time_s: np.ndarray, crf: int = 18
 ) -> Iterator[Callable[[Planes | np.ndarray], None]]:
-    """Yield a function that takes each frame in turn, as planes or RGB. The file appears once it is whole."""
+    """Yield a function that encodes each frame in turn, as planes or RGB. The file appears only once it is complete."""
     ticks = iter(np.round((time_s - time_s[0]) / float(_TICK_S)).astype(int).tolist())
     step_s = float(np.median(np.diff(time_s))) if len(time_s) > 1 else 1 / 30
     converter = VideoReformatter()

@@ -14,7 +14,7 @@ _BT601, _UNSPECIFIED = 6, 2
 
 @dataclass(frozen=True)
 class Planes:
-    """Limited-range 4:2:0 video, which H.264 takes as it is."""
+    """A picture in limited-range YUV 4:2:0, which H.264 takes as it is."""
 
     y: np.ndarray
     u: np.ndarray
@@ -25,6 +25,8 @@ class Planes:
 
 @dataclass
 class Frame:
+    """One decoded frame, which is converted to RGB or to planes on first use."""
+
     index: int
     time_s: float
     picture: av.VideoFrame
@@ -35,7 +37,7 @@ class Frame:
         return self._converter.reformat(self.picture, format="rgb24", threads=1).to_ndarray()
 
     def thumbnail(self, size: Size) -> np.ndarray:
-        """A small RGB copy, without converting the whole frame."""
+        """Return a small RGB copy, without converting the whole frame."""
         small = self._converter.reformat(self.picture, *size, format="rgb24", interpolation="AREA", threads=1)
         return np.ascontiguousarray(small.to_ndarray())
 
@@ -45,6 +47,7 @@ class Frame:
 
 
 def to_planes(picture: av.VideoFrame, converter: VideoReformatter) -> Planes:
+    """Return a picture's YUV planes, converting it only if it is not already limited-range 4:2:0."""
     from_rgb = picture.format.is_rgb or picture.format.has_palette
     colorspace = _BT601 if from_rgb or picture.colorspace == _UNSPECIFIED else picture.colorspace
     if picture.format.name != "yuv420p" or picture.color_range == ColorRange.JPEG:

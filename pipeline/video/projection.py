@@ -9,7 +9,7 @@ from dynacam.pipeline.geometry.cameras import Size
 from dynacam.pipeline.geometry.cubemap import ARRANGEMENTS, Cubemap
 
 BLACK = 12
-"""The brightest that a black border gets from compression."""
+"""The highest grey level that compression gives a black border."""
 
 
 def _small(image: np.ndarray, size: Size) -> np.ndarray:
@@ -21,13 +21,13 @@ def _at(image: np.ndarray, pixels: np.ndarray) -> np.ndarray:
     return np.asarray(cv2.remap(image, where, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE))
 
 
-def _likeness(a: np.ndarray, b: np.ndarray) -> float:
-    """The correlation of two deviations from a mean. Faint ones count for little."""
+def _correlation(a: np.ndarray, b: np.ndarray) -> float:
+    """Correlate two signals that have no mean. Faint signals score low, however alike they are."""
     return float((a * b).mean() / np.sqrt((np.square(a).mean() + 0.5) * (np.square(b).mean() + 0.5)))
 
 
 def wraps_round(picture: np.ndarray) -> bool:
-    """Whether its left edge continues its right. Plain poles allow a weaker match."""
+    """Test whether a picture's left edge continues its right. If its poles are plain, a weaker match is enough."""
     image = _small(picture, (320, 160))
     across = np.abs(np.diff(image, axis=1)).mean(-1)
     pictured = image.max((1, 2)) > BLACK
@@ -47,7 +47,10 @@ def looks_equirectangular(size: Size, picture: np.ndarray) -> bool:
 
 
 def cube_misfits(picture: np.ndarray) -> dict[str, float]:
-    """For each arrangement, how far faces differ across their worst edges. Below 1, they are those of a cube."""
+    """Score each cubemap arrangement by how far its faces differ across their edges. Below 1, they form a cube.
+
+    The score is that of the second worst of the cube's twelve edges, relative to the variation along that edge.
+    """
     shrink = min(600 / max(picture.shape), 1)
     size = max(round(picture.shape[1] * shrink), 12), max(round(picture.shape[0] * shrink), 12)
     image, along, found = _small(picture, size), np.linspace(-0.95, 0.95, 96)[:, None], {}
@@ -56,6 +59,7 @@ def cube_misfits(picture: np.ndarray) -> dict[str, float]:
         for a, b in combinations(np.eye(3), 2)
         for sign_a, sign_b in product((1, -1), repeat=2)
     ]
+    # For each edge of the cube, a line of rays just to either side of it.
     rays = np.array([[a + 0.98 * b + line, 0.98 * a + b + line] for a, b, line in edges])
     for name in ARRANGEMENTS:
         one, other = (_at(image, Cubemap(name, size).project(rays[:, side])) for side in (0, 1))
@@ -68,16 +72,18 @@ def cube_misfits(picture: np.ndarray) -> dict[str, float]:
 
 
 def halves_match(first: np.ndarray, second: np.ndarray) -> bool:
-    """Whether two pictures could be the two eyes' views: alike nearly wherever there is something to see."""
+    """Test whether two pictures could be a stereo pair: alike nearly wherever there is something to see."""
     a, b = (_small(half, (96, 48)).mean(-1) for half in (first, second))
     a, b = (cv2.GaussianBlur(half - half.mean(1, keepdims=True), (0, 0), 1) for half in (a, b))
     blocks = [half.reshape(4, 12, 4, 24).swapaxes(1, 2).reshape(16, -1) for half in (a, b)]
-    alike = [_likeness(one, other) > 0.7 for one, other in zip(*blocks, strict=True) if max(one.std(), other.std()) > 2]
+    alike = [
+        _correlation(one, other) > 0.7 for one, other in zip(*blocks, strict=True) if max(one.std(), other.std()) > 2
+    ]
     return len(alike) >= 3 and bool(np.mean(alike) >= 0.8)
 
 
 def looks_like_fisheyes(picture: np.ndarray) -> bool:
-    """Two round pictures: with black between them, or with rims that show the same things."""
+    """Test for raw dual fisheye: two round pictures with black between them, or with rims that show the same things."""
     left, top, width, height = cv2.boundingRect((cv2.blur(picture, (5, 5)).max(-1) > 2 * BLACK).astype(np.uint8))
     if abs(width / max(height, 1) - 2) > 0.15:
         return False
@@ -94,6 +100,6 @@ def looks_like_fisheyes(picture: np.ndarray) -> bool:
         # Without what both sides of a rim share, such as a horizon, and without slow shading.
         odd = rims - rims[:, [1, 0, 3, 2], ::-1]
         # Capped, so that one strong edge cannot decide.
-        return _likeness(*np.clip(odd[..., 4:] - odd[..., :-4], -6, 6))
+        return _correlation(*np.clip(odd[..., 4:] - odd[..., :-4], -6, 6))
 
     return max(map(rims_match, np.linspace(0.84, 1, 33))) > 0.75 and rims_match(0.5) < 0.5

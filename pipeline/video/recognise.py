@@ -14,11 +14,12 @@ from dynacam.pipeline.video.corrections import CUBEMAP, EQUIRECTANGULAR
 from dynacam.pipeline.video.decode import Video, decode, probe
 
 _SAMPLES = (0.3, 0.6, 0.95)
+"""The fractions of the way through a video at which later frames are sampled."""
 _STITCH = "stitch it with the camera maker's app, and export it as equirectangular (if it is not, set its projection)"
 
 
 def _pictures(video: Video) -> list[np.ndarray]:
-    """The first with something in it, since a fade from black says nothing, and a few later ones."""
+    """Sample the first frame that is not blank, since a fade from black says nothing, and a few later ones."""
     first = next((frame for frame in decode(video) if frame.thumbnail((160, 90)).std() > 8), None)
     found = [(first or next(decode(video))).rgb]
     for share in _SAMPLES:
@@ -29,7 +30,7 @@ def _pictures(video: Video) -> list[np.ndarray]:
 
 
 def _between_bars(grey: np.ndarray) -> tuple[int, int]:
-    """The first row and the number of rows. Bars come in equal pairs, and end in a straight edge."""
+    """Return the first row and the number of rows between black bars, which are equal pairs with straight edges."""
     lit = np.flatnonzero((grey > projection.BLACK).mean(1) > 0.3)
     if len(lit) < 0.2 * len(grey):
         return 0, len(grey)
@@ -43,6 +44,7 @@ def _between_bars(grey: np.ndarray) -> tuple[int, int]:
 
 
 def _crop(pictures: list[np.ndarray]) -> tuple[int, int, int, int] | None:
+    """Return the left, top, width and height of what lies between black bars, or None if there are no bars."""
     grey = np.max([cv2.cvtColor(picture, cv2.COLOR_RGB2GRAY) for picture in pictures], 0)
     left, top, width, height = cv2.boundingRect((grey > 4 * projection.BLACK).astype(np.uint8))
     rows, columns = _between_bars(grey[:, left : left + width + 1]), _between_bars(grey[top : top + height + 1].T)
@@ -50,6 +52,10 @@ def _crop(pictures: list[np.ndarray]) -> tuple[int, int, int, int] | None:
 
 
 def _sphere(picture: np.ndarray, kind: str, any_shape: bool) -> str | None:
+    """Return "equirectangular", a cubemap's arrangement, or None for a flat picture.
+
+    `kind` is the projection if it is known, or "auto". With `any_shape`, a panorama need not be 2:1.
+    """
     if kind in ("flat", "equirectangular"):
         return None if kind == "flat" else kind
     misfits = projection.cube_misfits(picture)
@@ -60,7 +66,10 @@ def _sphere(picture: np.ndarray, kind: str, any_shape: bool) -> str | None:
 
 
 def _eye(picture: np.ndarray, kind: str, stereo: str) -> tuple[Literal["top", "left"] | None, np.ndarray]:
-    """Unasked, only a panorama is taken for stereo."""
+    """Return which half of a stereo picture to keep, and that half; or None and the whole picture.
+
+    Unless the user says so, only a panorama is taken for stereo.
+    """
     options: dict[str, tuple[Literal["top", "left"], int]] = {"top-bottom": ("top", 0), "side-by-side": ("left", 1)}
     for name, (eye, axis) in options.items():
         first, second = np.array_split(picture, 2, axis)
@@ -72,15 +81,17 @@ def _eye(picture: np.ndarray, kind: str, stereo: str) -> tuple[Literal["top", "l
 
 
 def recognise(video: Video, given: Given) -> tuple[Layout, str]:
-    """Also gives what decided between panorama and flat: given, metadata or content."""
+    """Return the video's layout, and what decided between panorama and flat: "given", "metadata" or "content"."""
     name, tag = video.path.name, probe(video).mapping
     kind, origin = given.projection, "given"
     if kind == "auto" and tag not in (None, EQUIRECTANGULAR, CUBEMAP):
         raise InputError(
             f"{name} is tagged as a fisheye or partial panorama; export the whole sphere as equirectangular"
         )
-    if kind == "auto":
-        kind, origin = (kind, "content") if tag is None else ("cubemap" if tag else "equirectangular", "metadata")
+    if kind == "auto" and tag is None:
+        origin = "content"
+    elif kind == "auto":
+        kind, origin = "cubemap" if tag == CUBEMAP else "equirectangular", "metadata"
     pictures, layout = _pictures(replace(video, layout=Layout())), Layout()
     picture = pictures[0]
     if origin != "given" and (video.path.suffix.lower() == ".insv" or projection.looks_like_fisheyes(picture)):
@@ -88,6 +99,7 @@ def recognise(video: Video, given: Given) -> tuple[Layout, str]:
     # A panorama may well be black around its poles, and a cube's cross is at its corners.
     whole = tag is not None or _sphere(picture, "auto", any_shape=False)
     if given.bars == "auto" and (kind == "flat" or not whole) and (crop := _crop(pictures)):
-        layout, picture = Layout(crop), picture[crop[1] : crop[1] + crop[3], crop[0] : crop[0] + crop[2]]
+        left, top, width, height = crop
+        layout, picture = Layout(crop), picture[top : top + height, left : left + width]
     eye, picture = _eye(picture, kind, given.stereo)
     return replace(layout, eye=eye, sphere=_sphere(picture, kind, eye is not None)), origin

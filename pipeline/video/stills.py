@@ -1,4 +1,4 @@
-"""Frames that are files of their own. Opening each as a video would decode it twice."""
+"""Read frames that are image files of their own. Opening each as a video would decode it twice."""
 
 from contextlib import suppress
 from pathlib import Path
@@ -19,7 +19,7 @@ def _damaged(file: Path) -> InputError:
 
 
 def stored_size(file: Path) -> Size:
-    """From its header alone."""
+    """Read an image's size from its header alone, and refuse one that is too large."""
     try:
         with suppress(Image.DecompressionBombError), Image.open(file) as image:
             if image.width * image.height <= MAX_PIXELS:
@@ -30,7 +30,7 @@ def stored_size(file: Path) -> Size:
 
 
 def read_still(file: Path, upright: bool = True) -> np.ndarray:
-    """RGB, turned as its EXIF data says or else as stored."""
+    """Read an image as RGB. With `upright`, it is turned as its EXIF data says."""
     stored_size(file)
     flags = cv2.IMREAD_COLOR_RGB | (0 if upright else cv2.IMREAD_IGNORE_ORIENTATION)
     if (image := cv2.imdecode(np.fromfile(file, np.uint8), flags)) is None:
