@@ -1,4 +1,4 @@
-"""Read NumPy files whose size may be a lie."""
+"""Read NumPy files without trusting the sizes that they claim."""
 
 import math
 import zipfile
@@ -16,12 +16,13 @@ UNREADABLE = (OSError, EOFError, ValueError, RuntimeError, SyntaxError, TokenErr
 
 
 def check_size(size: int) -> None:
+    """Raise a ValueError if this many bytes exceed the limit."""
     if size > MAX_BYTES:
         raise ValueError(f"it holds more than the limit of {MAX_BYTES >> 30} GiB")
 
 
 def read_header(file: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype]:
-    """A .npy file's shape, whether it is in Fortran's order, and its type."""
+    """Read a .npy file's shape, whether it is in Fortran order, and its dtype."""
     old = np.lib.format.read_magic(file) == (1, 0)
     shape, fortran, dtype = (np.lib.format.read_array_header_1_0 if old else np.lib.format.read_array_header_2_0)(file)
     check_size(math.prod(shape) * dtype.itemsize)
@@ -29,7 +30,7 @@ def read_header(file: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype]:
 
 
 def _plain_npy(file: IO[bytes]) -> np.ndarray:
-    """NumPy's own reader would allocate whatever shape the header claims."""
+    """Read an array from the bytes that are really there. NumPy's own reader allocates whatever the header claims."""
     shape, fortran, dtype = read_header(file)
     return np.frombuffer(bytearray(file.read()), dtype).reshape(shape, order="F" if fortran else "C")
 
@@ -37,6 +38,7 @@ def _plain_npy(file: IO[bytes]) -> np.ndarray:
 def read_npz(
     path: Path | str, wanted: Container[str] | None = None, read: Callable[[IO[bytes]], Any] = _plain_npy
 ) -> dict[str, Any]:
+    """Read a .npz file's arrays, or only the `wanted` ones. `read` parses each member."""
     with zipfile.ZipFile(path) as archive:
         # A long source's labels may be as large as they like, but no file may grow past the limit when it is read.
         check_size(sum(member.file_size for member in archive.infolist()) - Path(path).stat().st_size)

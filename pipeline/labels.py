@@ -19,7 +19,10 @@ def _key(shape: tuple[Any, ...], dtype: type) -> Any:
 
 @dataclass(frozen=True, eq=False)
 class Labels:
-    """T frames and N rows, one per person per frame. A key that is wholly unknown is None."""
+    """The labels of T frames, with N rows: one per person per frame. A key that is wholly unknown is None.
+
+    docs/format.md gives the meaning of each key.
+    """
 
     time_s: np.ndarray = field(metadata={"shape": ("T",), "dtype": np.float64})
     frame: np.ndarray = field(metadata={"shape": ("N",), "dtype": np.int64})
@@ -31,7 +34,7 @@ class Labels:
     distortion: np.ndarray | None = _key((5,), np.float64)
     T_camera_world: np.ndarray | None = _key(("T", 4, 4), np.float64)
     labelled: np.ndarray | None = _key(("T",), np.bool_)
-    """Absent if every frame is. A frame that is not says nothing of who is in it."""
+    """Which frames are labelled; None if all are. An unlabelled frame says nothing about who is in it."""
     box_xyxy: np.ndarray | None = _key(("N", 4), np.float32)
     root_world: np.ndarray | None = _key(("N", 3), np.float64)
     root_camera: np.ndarray | None = _key(("N", 3), np.float32)
@@ -56,7 +59,7 @@ class Labels:
         return len(self.frame)
 
     def __getitem__(self, key: str) -> np.ndarray:
-        """An array that the caller cannot do without."""
+        """Return an array that the caller cannot do without, or raise an InputError that names it."""
         value = getattr(self, key)
         if value is None:
             raise InputError(f"the labels of {self.meta.get('source_id', 'this file')} have no {key}")
@@ -73,39 +76,40 @@ class Labels:
 
     @property
     def camera_is_fixed(self) -> bool:
-        """Whether it is known to keep its place, direction and lens."""
+        """Whether the camera is known to keep its position, direction and intrinsics."""
         known = [value for value in (self.T_camera_world, self.K) if value is not None]
         return self.T_camera_world is not None and all(np.allclose(value, value[:1]) for value in known)
 
     @property
     def usable(self) -> np.ndarray:
-        """The accepted rows; all of them, in a file that does not say."""
+        """A mask of the accepted rows, or of all rows if the file does not say."""
         return np.ones(len(self), bool) if self.accepted is None else self.accepted
 
     @property
     def step_s(self) -> float:
-        """The usual time between frames."""
+        """The median time between frames."""
         return float(np.median(np.diff(self.time_s))) if len(self.time_s) > 1 else 1 / 30
 
     def arrays(self, along: str | None = None) -> dict[str, np.ndarray]:
-        """The known arrays, or those whose first axis is `along` ("T" or "N")."""
+        """Return the known arrays by name, or only those whose first axis is `along` ("T" or "N")."""
         chosen = (name for name, spec in SCHEMA.items() if along in (None, spec["shape"][0]))
         return {name: self[name] for name in chosen if getattr(self, name) is not None}
 
     def with_arrays(self, **arrays: Any) -> Self:
+        """Return a copy with these keys replaced."""
         return replace(self, **arrays)
 
     def rows(self, which: np.ndarray) -> Self:
-        """Some rows, by mask or index; all frames stay."""
+        """Select rows by mask or index. All frames stay."""
         return self.with_arrays(**{name: value[which] for name, value in self.arrays("N").items()})
 
     def frames(self, start: int, stop: int) -> Self:
-        """A range of frames with their rows, numbered from 0 again."""
+        """Select a range of frames with their rows, and number the frames from 0 again."""
         kept = self.rows((self.frame >= start) & (self.frame < stop))
         return kept.with_arrays(frame=kept.frame - start, **{k: v[start:stop] for k, v in self.arrays("T").items()})
 
     def at_frames(self, frames: np.ndarray) -> Self:
-        """Any frames, in this order, numbered from 0 again."""
+        """Select any frames, in this order, with their rows, and number the frames from 0 again."""
         order = np.argsort(self.frame, kind="stable")
         first, last = (np.searchsorted(self.frame[order], frames, side) for side in ("left", "right"))
         frame = np.repeat(np.arange(len(frames)), last - first)
@@ -119,6 +123,7 @@ class Labels:
 
     @classmethod
     def load(cls, path: Path | str) -> Self:
+        """Read a labels file, and check its version, shapes and frame numbers."""
         try:
             stored = read_npz(path, {*SCHEMA, "meta"})
             meta = dict(json.loads(str(stored.pop("meta", "{}"))))
@@ -142,7 +147,7 @@ SCHEMA = {spec.name: spec.metadata for spec in fields(Labels) if spec.metadata}
 
 
 def groups(keys: np.ndarray) -> dict[int, np.ndarray]:
-    """The row numbers of each frame or person, in their stored order."""
+    """Map each distinct key, such as a frame or a person, to its row numbers in their stored order."""
     order = np.argsort(keys, kind="stable")
     values, starts = np.unique(keys[order], return_index=True)
     return dict(zip(values.tolist(), np.split(order, starts[1:]), strict=False))

@@ -1,4 +1,4 @@
-"""MOTChallenge text: frame, identity, left, top, width, height, score and further columns."""
+"""Read MOTChallenge text, whose columns are frame, identity, left, top, width, height, score and any others."""
 
 import math
 from dataclasses import dataclass
@@ -11,21 +11,24 @@ from dynacam.pipeline.number_text import read_numbers
 
 MAX_FRAMES = 1_000_000
 CORNER_SHIFT_PX = 1.5
-"""MOT's top left pixel is (1, 1), and a box includes its first pixel."""
+"""MOT's corners exceed ours by this much: its top left pixel is (1, 1), and a box includes its first pixel."""
 
 
 @dataclass(frozen=True)
 class MotTable:
+    """The rows of a MOT file, in DynaCam's conventions."""
+
     frame: np.ndarray
-    """From 0."""
+    """The frame, counted from 0."""
     identity: np.ndarray
     box_xyxy: np.ndarray
     score: np.ndarray
     extra: np.ndarray
-    """Columns 8 and on."""
+    """The eighth and later columns."""
 
 
 def read_mot(path: Path, may_be_empty: bool = False) -> MotTable:
+    """Read and check a MOT file. Without a score column, every score is 1."""
     numbered = read_numbers(path, 6, "frame, id, left, top, width, height")
     for number, row in numbered.items():
         if not all(map(math.isfinite, row[:7])):

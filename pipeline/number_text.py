@@ -1,4 +1,4 @@
-"""Tables of numbers, as programs and spreadsheets save them."""
+"""Read tables of numbers from text, as programs and spreadsheets save them."""
 
 import csv
 import re
@@ -9,7 +9,7 @@ from dynacam.pipeline.errors import InputError
 
 
 def _cells(line: str) -> list[str]:
-    """Where semicolons or tabs part the cells, a comma is a decimal mark."""
+    """Split a line into cells. Where semicolons or tabs separate them, a comma is a decimal mark."""
     separator = next((mark for mark in ";\t," if mark in line), " ")
     cells = (
         cell.strip().replace(",", ".") for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True))
@@ -18,18 +18,26 @@ def _cells(line: str) -> list[str]:
 
 
 def _is_data(line: str, least: int) -> bool:
-    """A row with one bad cell is not a title. A row after `#` and a space has been commented out."""
+    """Test whether a line is meant as a row of numbers, even if one cell is bad.
+
+    A row that follows `#`, directly or after a space, has been commented out.
+    """
     return not re.match(r"#[\s\d]", line) and len(re.findall(r"(?<![\w.])\d[\d.]*(?![\w.])", line)) >= least - 1
 
 
 def _in_order(header: str, columns: str) -> bool:
+    """Test whether a header lists the expected columns in order. One that names fewer than four of them passes."""
     names = columns.split(", ")
     places = [names.index(word) for word in re.findall(r"[a-z]+", header.lower()) if word in names]
     return len(places) < 4 or places == sorted(places)
 
 
 def read_numbers(path: Path, least: int, columns: str) -> dict[int, list[float]]:
-    """Rows by line number. Empty rows, and titles or a header above the numbers, are passed over."""
+    """Read rows of at least `least` numbers, keyed by line number.
+
+    Empty rows are skipped, as are titles or a header above the numbers. `columns` holds the expected columns' names,
+    separated by ", ", for checking a header and for messages.
+    """
     try:
         check_size(path.stat().st_size)
         lines = path.read_text(encoding="utf-8-sig").splitlines()

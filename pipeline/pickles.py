@@ -21,7 +21,7 @@ _STORAGE_TYPES = {
 
 
 class _Inert:
-    """Takes the place of an object: it keeps the pickled state and does nothing."""
+    """A stand-in for a pickled object, which keeps its arguments and state and runs nothing."""
 
     def __init__(self, *arguments: Any) -> None:
         self.arguments = arguments
@@ -30,12 +30,12 @@ class _Inert:
         self.state = state
 
     def value(self) -> Any:
-        """A chumpy array's."""
+        """Return the array that the object stands for. This default reads a chumpy array."""
         return self.state["x"]
 
 
 class _Dtype(_Inert):
-    """NumPy's own would accept a state that lets bytes pass for pointers."""
+    """A stand-in for a dtype. NumPy's own would accept a state that lets bytes pass for pointers."""
 
     def value(self) -> np.dtype:
         return np.dtype(self.arguments[0]).newbyteorder(self.state[1])
@@ -65,7 +65,7 @@ class _Csr(_Csc):
 
 
 class _Joblib(_Inert):
-    """joblib puts an array's bytes after this marker, outside the pickle."""
+    """A stand-in for joblib's marker, after which an array's bytes follow outside the pickle."""
 
 
 def _array(data: Any, dtype: _Dtype, shape: tuple[int, ...], order: Any = "C") -> np.ndarray:
@@ -92,7 +92,7 @@ class _Tensor(_Inert):
 
 
 def _unpickled(file: IO[bytes]) -> Any:
-    """A pickle's value, also in the layout that PyTorch used before 1.6 and still uses for tensors inside pickles.
+    """Read a pickle, or the layout that PyTorch used before 1.6 and still uses for tensors inside pickles.
 
     `torch.load` reads that layout only by running what it names. It is five pickles: a magic number, a version, facts
     about the machine, the value, and the keys of its storages. Each storage's length and bytes follow.
@@ -128,9 +128,12 @@ _ALLOWED: dict[tuple[str, str], Any] = {
     ("builtins", "bytes"): lambda: b"",
     **{("builtins", kind.__name__): kind for kind in (object, set, dict, list)},
 }
+"""What a pickle may name, by package and name, and the harmless thing that it gets instead."""
 
 
 class _Unpickler(pickle._Unpickler):
+    """An unpickler that resolves only the allowed names, and sets state only on stand-ins."""
+
     dispatch: ClassVar[Any] = dict(pickle._Unpickler.dispatch)
     stack: list[Any]
 
@@ -173,7 +176,7 @@ class _Unpickler(pickle._Unpickler):
 
 
 def _plain(value: Any, depth: int = 0, done: dict[int, Any] | None = None) -> Any:
-    """Only dictionaries, lists, arrays and scalars. What is shared is converted once."""
+    """Convert a loaded value to plain dictionaries, lists, arrays and scalars. What is shared is converted once."""
     done = {} if done is None else done
     if depth > _MAX_DEPTH:
         raise ValueError(f"it is nested more than {_MAX_DEPTH} deep")
@@ -216,7 +219,7 @@ def _stored(path: Path) -> Any:
 
 
 def load(path: Path) -> Any:
-    """A .npz, .npy, torch, joblib or pickle file. Tensors become arrays, and arrays of objects become lists."""
+    """Load a .npz, .npy, torch, joblib or pickle file. Tensors become arrays, and arrays of objects become lists."""
     try:
         return _plain(_stored(path))
     except (

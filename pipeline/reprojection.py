@@ -18,13 +18,12 @@ def with_skeletons(labels: Labels, body: Body) -> Labels:
 
 
 def moved_rows(labels: Labels, T_new_old: np.ndarray) -> Labels:
-    """The people under one rigid transform, or one for each row. Cameras are left as they are."""
+    """Move the people by one rigid transform, or by one for each row. The cameras are left as they are."""
     T, changes = np.broadcast_to(T_new_old, (len(labels), 4, 4)), {}
     for name in ("root_world", "joints_world", "keypoints_world"):
         if (points := getattr(labels, name)) is not None:
-            changes[name] = rotations.transform(T, points if points.ndim == 3 else points[:, None]).reshape(
-                points.shape
-            )
+            point_sets = points if points.ndim == 3 else points[:, None]
+            changes[name] = rotations.transform(T, point_sets).reshape(points.shape)
     if labels.pose is not None:
         changes["pose"], known = labels.pose.astype(float), np.isfinite(labels.pose[:, 0]).all(1)
         changes["pose"][known, 0] = rotations.log(T[known, :3, :3] @ rotations.exp(changes["pose"][known, 0]))
@@ -32,12 +31,13 @@ def moved_rows(labels: Labels, T_new_old: np.ndarray) -> Labels:
 
 
 def moved(labels: Labels, T_new_world: np.ndarray) -> Labels:
-    """The same scene in another world."""
+    """Express the same people and cameras in another world frame."""
     cameras = None if labels.T_camera_world is None else labels.T_camera_world @ np.linalg.inv(T_new_world)
     return moved_rows(labels, T_new_world).with_arrays(T_camera_world=cameras)
 
 
 def _body_boxes(labels: Labels, body: Body) -> np.ndarray:
+    """Return the unclipped box of each row's mesh, or NaN for a row without a body."""
     found = np.full((len(labels), 4), np.nan)
     if labels.pose is not None:
         for start in range(0, len(labels), _CHUNK):
@@ -53,7 +53,7 @@ def _body_boxes(labels: Labels, body: Body) -> np.ndarray:
 
 
 def _inside(whole: np.ndarray, camera: Camera) -> tuple[np.ndarray, np.ndarray]:
-    """Each box clipped to the image, and whether at least half of it is inside."""
+    """Clip each box to the image, and test whether at least half of it is inside."""
     clipped = boxes.clipped(boxes.beside(whole, (camera.size[0] - 1) / 2, camera.period_px), camera.size)
     return clipped, (boxes.area(clipped) >= boxes.area(whole) / 2) | (camera.period_px is not None)
 
@@ -61,7 +61,11 @@ def _inside(whole: np.ndarray, camera: Camera) -> tuple[np.ndarray, np.ndarray]:
 def projected(
     labels: Labels, body: Body, box_without_body: np.ndarray | None = None, drop_outside: bool = True
 ) -> Labels:
-    """Add what this camera sees: 2D keypoints, boxes and `in_view`. Rows wholly outside the image may be dropped."""
+    """Add what the labels' camera sees: 2D keypoints, boxes and `in_view`. Rows that are not in view are rejected.
+
+    `box_without_body` (N, 4) gives the boxes of rows that have no pose. With `drop_outside`, rows wholly outside the
+    image are removed.
+    """
     camera, whole = labels.camera.at(labels.frame), _body_boxes(labels, body)
     if box_without_body is not None:
         bodiless = np.ones(len(labels), bool) if labels.pose is None else np.isnan(labels.pose[:, 0, 0])

@@ -1,4 +1,4 @@
-"""Keypoint and joint orders."""
+"""The orders of keypoints and joints, and conversions between them. Indices are BODY-25's unless named otherwise."""
 
 from collections.abc import Sequence
 
@@ -28,7 +28,7 @@ TRACE44 = (
 # fmt: on
 
 REGRESSED_HIPS = [36, 35]
-"""Left and right, among TRACE's 44."""
+"""The left and right hips that TRACE regresses from the mesh, as indices into TRACE44."""
 NECK, PELVIS = 1, 8
 SHOULDERS, HIPS, KNEES, ANKLES = [2, 5], [9, 12], [10, 13], [11, 14]
 MIDPOINTS = {NECK: SHOULDERS, PELVIS: HIPS}
@@ -51,17 +51,18 @@ def _mirror(names: tuple[str, ...]) -> list[int]:
 
 
 MIRROR = _mirror(BODY25)
+"""For each keypoint, the index of its counterpart on the other side."""
 SMPL_MIRROR = _mirror(SMPL_JOINTS)
 
 
 def reordered(points: np.ndarray, names: Sequence[str], wanted: Sequence[str]) -> np.ndarray:
-    """Points (..., P, C) in another order; NaN for those that `names` lacks."""
+    """Reorder points (..., P, C) from `names` to `wanted`. Those that `names` lacks are NaN."""
     padded = np.concatenate([points, np.full_like(points[..., :1, :], np.nan, float)], -2)
     return padded[..., [names.index(name) if name in names else -1 for name in wanted], :]
 
 
 def as_body25(points: np.ndarray, names: Sequence[str]) -> np.ndarray:
-    """Neck and pelvis are always the midpoints, whatever the set itself calls so."""
+    """Reorder points to BODY-25. Neck and pelvis become midpoints, even if the set has points with those names."""
     found = reordered(points, names, BODY25)
     for middle, ends in MIDPOINTS.items():
         found[..., middle, :] = found[..., ends, :].mean(-2)
@@ -69,10 +70,10 @@ def as_body25(points: np.ndarray, names: Sequence[str]) -> np.ndarray:
 
 
 def swapped(points: list[int]) -> list[int]:
-    """The BODY-25 order with left and right exchanged among `points` only."""
+    """Return the BODY-25 order with left and right exchanged among `points` only."""
     return [MIRROR[k] if k in points else k for k in range(25)]
 
 
 def among_points(keypoints: list[int]) -> list[int]:
-    """Where these BODY-25 keypoints stand in POINTS."""
+    """Return the positions in POINTS of these BODY-25 keypoints, skipping those that it lacks."""
     return [POINTS.index(k) for k in keypoints if k in POINTS]

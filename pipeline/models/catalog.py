@@ -1,4 +1,4 @@
-"""The models that DynaCam can run, and which a build uses. Nothing heavy is imported here."""
+"""List the models that DynaCam can run, and choose those that a build uses. Nothing heavy is imported here."""
 
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
@@ -21,24 +21,26 @@ _TRANSFORMERS_FILES = ("config.json", "model.safetensors")
 
 @dataclass(frozen=True)
 class Model:
+    """A pretrained model, and where its weights come from."""
+
     name: str
     family: str
     """Which adapter runs it."""
     sha256: str = ""
     repo: str | None = None
     files: tuple[str, ...] = ()
-    """In the hub's repository; the last holds the weights."""
+    """The files to fetch from the hub's repository. The last holds the weights."""
     path: Path | None = None
     """The user's own weights."""
 
     def weights(self) -> Path:
-        """The weights on this machine, downloaded if need be."""
+        """Return the path of the weights, downloading them if need be."""
         if self.path is not None:
             return self.path
         return BLAZEPOSE_FILE.fetch() if self.repo is None else [from_hub(self.repo, f) for f in self.files][-1]
 
     def record(self) -> dict[str, Any]:
-        """What a dataset keeps: no path of this machine."""
+        """Return what a dataset records about the model, which includes no local path."""
         return {key: value for key, value in asdict(self).items() if key in ("name", "family", "sha256", "repo")}
 
 
@@ -71,12 +73,13 @@ def known_names(role: Role) -> list[str]:
 
 
 def candidates(role: Role, model_set: ModelSet) -> list[Model]:
-    """In the order in which they are tried."""
+    """List the models that may fill a role, in the order in which they are tried."""
     names = [names[role] for name, names in _SETS.items() if model_set in ("auto", name)]
     return [_KNOWN[role][known_names(role).index(name)] for name in names]
 
 
 def _by_path(role: Role, path: Path) -> Model:
+    """Describe the user's own weights, or say why they cannot be used."""
     if role == "pose" and (path / _TRANSFORMERS_FILES[-1]).is_file():
         return Model(
             path.name, "vitpose", sha256_of(path / _TRANSFORMERS_FILES[-1]), path=path / _TRANSFORMERS_FILES[-1]
@@ -91,6 +94,7 @@ def _by_path(role: Role, path: Path) -> Model:
 
 
 def _by_name(role: Role, name: str, recorded: dict[str, Any]) -> Model:
+    """Return a known model with its hash: the recorded one if it has been used before, or else that of its weights."""
     model = _KNOWN[role][known_names(role).index(name)]
     if recorded.get("name") == name:
         return replace(model, sha256=recorded["sha256"])
@@ -101,7 +105,11 @@ def _by_name(role: Role, name: str, recorded: dict[str, Any]) -> Model:
 
 
 def choose(role: Role, model_set: ModelSet, given: str | None, recorded: dict[str, Any]) -> Model:
-    """The model for a role. `given` is the user's name or path; `recorded` is what the dataset last used."""
+    """Choose the model for a role. `given` is the user's name or path, and `recorded` is what the dataset last used.
+
+    `given` comes first, then a named set, then `recorded`. Otherwise the paper's model is used, or the portable one if
+    the hub refuses it.
+    """
     if given is not None:
         return _by_name(role, given, recorded) if given in known_names(role) else _by_path(role, Path(given))
     if model_set != "auto":

@@ -1,4 +1,4 @@
-"""Checks of one labels file on its own."""
+"""Check one labels file on its own, for consistency and for plausible motion."""
 
 from collections.abc import Iterator
 from typing import Literal
@@ -12,11 +12,18 @@ from dynacam.pipeline.skeleton import HIPS, PELVIS, SOLES
 Finding = tuple[Literal["error", "warning"], str]
 MAX_SPEED_M_S = 15.0
 MAX_REPROJECTION = 0.08
-"""From the observed keypoints, in box lengths."""
-_FLOATING_M, _SLIDING_M_S, _SHORTEST_S = 0.2, 0.4, 1.0
+"""The limit on the median distance between projected and observed keypoints, in lengths of the box's longer side."""
+_FLOATING_M, _SLIDING_M_S = 0.2, 0.4
+"""Feet that are nearly always further from the ground than this, or faster, get a warning."""
+_SHORTEST_S = 1.0
+"""The feet of a shorter track are not judged."""
+_MAX_OFF_CENTRE = 0.35
+"""How far a fixed principal point may lie from the picture's centre, as a share of its size."""
+_MAX_PROJECTION_GAP_PX, _MAX_ROOT_GAP_M = 1, 0.05
 
 
 def _schema(labels: Labels) -> Iterator[Finding]:
+    """Check that time rises, that rows are unique and complete, and that the cameras are rigid."""
     if not (np.diff(labels.time_s) > 0).all() or not np.isfinite(labels.time_s).all():
         yield "error", "time_s does not rise from frame to frame"
     if len(np.unique(np.column_stack([labels.frame, labels.person_id]), axis=0)) < len(labels):
@@ -34,6 +41,7 @@ def _schema(labels: Labels) -> Iterator[Finding]:
 
 
 def _intrinsics(labels: Labels) -> Iterator[Finding]:
+    """Check that the intrinsics belong to the pictures."""
     if sizes := labels.meta.get("picture_sizes"):
         yield "error", "its frames vary in size, from {}×{} to {}×{}; they were padded".format(*sizes[0], *sizes[1])
     if centre := labels.meta.get("given_principal_point"):
@@ -49,12 +57,13 @@ def _intrinsics(labels: Labels) -> Iterator[Finding]:
     slides = labels.meta.get("move") or np.ptp(K[:, :2, 2], axis=0).any() if len(K) else True
     if (K[:, (0, 1), (0, 1)] <= 0).any():
         yield "error", "a focal length is not positive"
-    elif not slides and (np.abs(K[0, :2, 2] / labels.size - 0.5) > 0.35).any():
+    elif not slides and (np.abs(K[0, :2, 2] / labels.size - 0.5) > _MAX_OFF_CENTRE).any():
         where = "({:.0f}, {:.0f})".format(*K[0, :2, 2]), "{}×{}".format(*labels.size)
         yield "error", f"the principal point {where[0]} does not belong to a {where[1]} picture"
 
 
 def _reprojection(labels: Labels) -> Iterator[Finding]:
+    """Check that the 3D points agree with the 2D points and with the root."""
     if any(value is None for value in (labels.T_camera_world, labels.image_size, labels.box_xyxy, labels.root_world)):
         return
     if (labels.K is None and labels.size[0] != 2 * labels.size[1]) or not len(labels):
@@ -64,11 +73,10 @@ def _reprojection(labels: Labels) -> Iterator[Finding]:
     pixels = labels.camera.at(labels.frame).project(rotations.transform(labels["T_camera_world"][labels.frame], points))
     if has_points and labels.keypoints_2d is not None:
         inside = (np.abs(labels.keypoints_2d / labels.size - 0.5) < 0.49).all(-1)
-        if (
-            off := np.nan_to_num(np.linalg.norm(pixels - labels.keypoints_2d, axis=-1), nan=0)[inside].max(initial=0)
-        ) > 1:
+        gaps_px = np.nan_to_num(np.linalg.norm(pixels - labels.keypoints_2d, axis=-1), nan=0)
+        if (off := gaps_px[inside].max(initial=0)) > _MAX_PROJECTION_GAP_PX:
             yield "error", f"keypoints_2d lie up to {off:.0f} px from the projection of keypoints_world"
-    if has_points and np.nan_to_num(np.abs(points[:, HIPS].mean(1) - labels["root_world"])).max() > 0.05:
+    if has_points and np.nan_to_num(np.abs(points[:, HIPS].mean(1) - labels["root_world"])).max() > _MAX_ROOT_GAP_M:
         yield "error", "root_world is not between the hips of keypoints_world"
     if labels.keypoints_observed is not None:
         seen = labels.keypoints_observed[:, slice(None) if has_points else [PELVIS], :2]
@@ -78,6 +86,7 @@ def _reprojection(labels: Labels) -> Iterator[Finding]:
 
 
 def _motion(person: int, track: Labels) -> Iterator[Finding]:
+    """Check one person's speed, and that their feet come to rest on the ground."""
     time_s, follows = track.time_s[track.frame], np.diff(track.frame) == 1
     if not follows.any():
         return
@@ -103,6 +112,7 @@ def _motion(person: int, track: Labels) -> Iterator[Finding]:
 
 
 def check_labels(labels: Labels) -> Iterator[Finding]:
+    """Yield each error and warning in the labels. If the basic checks find an error, the others are skipped."""
     yield from (broken := list(_schema(labels)))
     if any(level == "error" for level, _ in broken):
         return
