@@ -53,6 +53,12 @@ def _levelled(motion: Motion, body: Body) -> Motion | None:
     return replace(motion, root_m=motion.root_m - UP * gaussian_filter1d(drift, 0.2 * frames_per_s)[:, None])
 
 
+def _lowest_m(motion: Motion, betas: np.ndarray, body: Body) -> np.ndarray:
+    """Return the height of the mesh's lowest vertex in every fifth frame."""
+    pose, root_m = motion.pose[::5], motion.root_m[::5]
+    return body.vertices(pose, np.tile(betas, (len(pose), 1)), root_m)[..., 1].min(1)
+
+
 def cast(
     act: str, files: list[Path], time_s: np.ndarray, betas: np.ndarray, body: Body, rng: np.random.Generator
 ) -> Motion:
@@ -71,14 +77,10 @@ def cast(
                 break
     motion = motion or _PROCEDURAL[act](body, time_s, rng)
 
-    def lowest_m(shape: np.ndarray, root_m: np.ndarray) -> np.ndarray:
-        sampled = root_m[::5]
-        return body.vertices(motion.pose[::5], np.tile(shape, (len(sampled), 1)), sampled)[..., 1].min(1)
-
     # Scale the path by leg length, then lift it so that this shape meets the floor as the mean shape did.
     centred = motion.root_m - motion.root_m[len(time_s) // 2] * [1, 0, 1]
     root = centred * leg_length_m(body, betas) / leg_length_m(body)
-    lift_m = np.median(lowest_m(0 * betas, motion.root_m) - lowest_m(betas, root))
+    lift_m = np.median(_lowest_m(motion, 0 * betas, body) - _lowest_m(replace(motion, root_m=root), betas, body))
     motion = replace(motion, root_m=root + UP * lift_m)
     travel = motion.root_m[-1] - motion.root_m[0]
     return motion.turned(rotations.exp(-UP * np.arctan2(travel[0], travel[2])))
