@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from dynacam.benchmark.output_folder import FILES
 from dynacam.pipeline.dataset.store import DESCRIPTION, INDEX
 from dynacam.pipeline.errors import InputError
 from dynacam.pipeline.labels import Labels
@@ -18,6 +19,7 @@ DISTRACTOR = "distractor"
 _DISTRACTOR_CLASSES = [2, 7, 8, 12]
 _TEXT = (".txt", ".csv")
 _MOT_FPS = 30
+_DATASET_PARTS = (DESCRIPTION, INDEX, "clips", "sources", "videos", "records", ".cache")
 
 
 @dataclass(frozen=True)
@@ -72,7 +74,7 @@ def _dataset_files(root: Path, split: str | None, rejected_too: bool) -> dict[st
 def _name(path: Path) -> str:
     if path.stem.lower() not in ("labels", "gt", "tracker"):
         return path.stem
-    folder = path.absolute().parent
+    folder = path.parent.resolve() if ".." in path.parts else path.absolute().parent
     return (folder.parent if folder.name.lower() == "gt" else folder).name
 
 
@@ -97,6 +99,18 @@ def label_files(path: Path, as_truth: bool, split: str | None = None, rejected_t
     return found
 
 
+def input_paths(*given: Path | None) -> list[Path]:
+    """List the files and folders that a command must not write into when it reads these paths.
+
+    Only a dataset's own parts count, so results may go into another folder beside them. Any other folder counts whole,
+    because it is searched at every depth.
+    """
+    paths = []
+    for path in filter(None, given):
+        paths += [path / part for part in _DATASET_PARTS] if (path / DESCRIPTION).exists() else [path]
+    return paths
+
+
 def facts_of(predictions: Path) -> dict[str, Any]:
     """The contents of predictions.json; a bare name where there is none."""
     facts: Any = {}
@@ -105,6 +119,7 @@ def facts_of(predictions: Path) -> dict[str, Any]:
             facts = dict(json.loads(file.read_text(encoding="utf-8-sig")))
         except (ValueError, TypeError) as error:
             raise InputError(f"{file} is not a JSON object: {error}") from error
+    facts.pop(FILES, None)
     return {"method": predictions.absolute().name if predictions.is_dir() else _name(predictions), **facts}
 
 

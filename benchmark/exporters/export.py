@@ -6,11 +6,12 @@ from pathlib import Path
 
 from dynacam.benchmark.exporters import flat, motion, released, text
 from dynacam.benchmark.exporters.item import Item, Options
-from dynacam.benchmark.inputs import case_of, label_files, read_labels
+from dynacam.benchmark.inputs import case_of, input_paths, label_files, read_labels
+from dynacam.benchmark.output_folder import replacing_output
 from dynacam.pipeline.dataset.reader import open_dataset
 from dynacam.pipeline.dataset.store import DESCRIPTION
 from dynacam.pipeline.errors import InputError
-from dynacam.pipeline.files import checked_name, claim_folder, write_json
+from dynacam.pipeline.files import checked_name, write_json
 
 MARKER = "export.json"
 WRITERS: dict[str, Callable[[Iterable[Item], Path, Options], Iterator[str]]] = {
@@ -40,7 +41,10 @@ def export(
     split: str | None = None,
     predictions: Path | None = None,
 ) -> Exported:
-    """`predictions` are written beside the truth, in the formats that have a place for them."""
+    """Export the clips of `folder`, replacing any earlier export in `out` and keeping the user's own files there.
+
+    `predictions` are written beside the truth, in the formats that have a place for them.
+    """
     files, splits = label_files(folder, True, split), {}
     if not files:
         raise InputError(f"{folder} has no clips to export")
@@ -53,10 +57,10 @@ def export(
         for name, file in files.items():
             labels, video = read_labels(file, True), file.with_name("video.mp4")
             predicted = case_of(name, labels, read_labels(found[name], False)).predicted if name in found else None
-            yield Item(name, labels, video if video.exists() else None, splits.get(name, "test"), is_truth, predicted)
+            clip, own_split = checked_name(name), splits.get(name, "test")
+            yield Item(clip, labels, video if video.exists() else None, own_split, is_truth, predicted)
 
-    claim_folder(out, MARKER)
-    write_json(out / MARKER, {"format": target_format})
-    notes = list(dict.fromkeys(WRITERS[target_format](items(), out, options)))
-    write_json(out / MARKER, {"format": target_format, "notes": notes})
+    with replacing_output(out, MARKER, input_paths(folder, predictions, options.smpl)) as scratch:
+        notes = list(dict.fromkeys(WRITERS[target_format](items(), scratch, options)))
+        write_json(scratch / MARKER, {"format": target_format, "notes": notes})
     return Exported(len(files), notes)

@@ -9,6 +9,7 @@ from typing import Any, Literal
 import numpy as np
 
 from dynacam.benchmark.bodies import Bodies
+from dynacam.benchmark.output_folder import SCRATCH
 from dynacam.benchmark.points import in_camera, person_box
 from dynacam.pipeline.body import kinematics, smpl_file
 from dynacam.pipeline.body.model import load_body, shaped
@@ -145,4 +146,6 @@ def in_first_camera(labels: Labels) -> Labels:
 
 def files_like(path: Path, pattern: str) -> list[Path]:
     """The file itself, or a folder's at any depth. Hidden ones, such as macOS's `._` twins, are not data."""
-    return [path] if path.is_file() else sorted(p for p in path.rglob(pattern) if p.name[0] != ".")
+    if path.is_file():
+        return [path]
+    return sorted(p for p in path.rglob(pattern) if p.name[0] != "." and SCRATCH not in p.parts)
