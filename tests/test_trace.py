@@ -25,6 +25,7 @@ from dynacam.trace_model.losses.motion import world_losses
 from dynacam.trace_model.losses.objective import Objective
 from dynacam.trace_model.losses.targets import targets_of
 from dynacam.trace_model.memory import Memory, MemorySettings
+from dynacam.trace_model.network import flow
 from dynacam.trace_model.network.blocks import Block3d
 from dynacam.trace_model.network.trace import Carry, Trace
 from dynacam.trace_model.network.volumes import Cells, Volume
@@ -158,30 +159,60 @@ def test_chunks_carry_their_state_and_the_camera_is_read_from_flow(shipped):
     assert (whole.camera.K[5] - K[0])[:2, 2].tolist() == pytest.approx([-12.5, 5], abs=0.4)
 
 
-def test_paper_takes_a_step_in_which_every_trainable_part_gets_a_gradient(body):
-    """At a quarter of the published side, which changes only the width of the bird's-eye branches' first layers."""
-    paper = PRESETS["paper"]
-    heads = [
-        p for name, p in Trace(paper.architecture).named_parameters() if not name.startswith(("backbone.", "flow."))
-    ]
+def test_papers_heads_have_the_published_size():
+    with torch.device("meta"):
+        network = Trace(PRESETS["paper"].architecture)
+    heads = [p for name, p in network.named_parameters() if not name.startswith(("backbone.", "flow."))]
     assert sum(p.numel() for p in heads) == pytest.approx(17.4e6, rel=0.05)
 
+
+def repeat_first_output(module):
+    """Make a module compute once, and from then on return that output without a gradient."""
+    module.register_forward_hook(lambda _, given, output: setattr(module, "forward", lambda *_: output.detach()))
+
+
+def test_paper_gives_every_trainable_part_a_gradient_and_learns_a_fixed_batch(body, monkeypatch):
+    """At a quarter of the published side, which changes only the width of the bird's-eye branches' first layers."""
+    # RAFT has random weights here, so further iterations would not improve its flow.
+    monkeypatch.setattr(flow, "_RAFT_ITERATIONS", 1)
     torch.manual_seed(0)
+    paper = PRESETS["paper"]
     network = Trace(paper.architecture.model_copy(update={"canvas": (128, 128)}))
     trainable = {name: p for name, p in network.named_parameters() if p.requires_grad}
     assert not any(name.startswith("flow.") for name in trainable)
     for parameter in trainable.values():
         # Residuals start at zero, which would hide the layers before them for one step.
-        parameter.data += 1e-3 * torch.randn_like(parameter) * (parameter == 0).all()
-    total, terms = Objective(network, paper, body)(collate([sample_of(clip().frames(0, 3), (128, 128))]))
+        if not parameter.any():
+            parameter.data.normal_(std=1e-3)
+    # The backbones are the slow part, so only the first step runs and trains them.
+    repeat_first_output(network.flow)
+    repeat_first_output(network.backbone)
+    objective, batch = Objective(network, paper, body), collate([sample_of(clip().frames(0, 3), (128, 128))])
+    optimiser = torch.optim.Adam(trainable.values(), 4e-4, fused=True)
+
+    def losses():
+        torch.manual_seed(0)
+        total, terms = objective(batch)
+        assert set(terms) == set(paper.weights)
+        assert [name for name, term in terms.items() if not term.isfinite()] == []
+        return total, {name: paper.weights[name] * term.item() for name, term in terms.items()}
+
+    total, first = losses()
     total.backward()
-    assert set(terms) == set(paper.weights)
-    assert [
-        name for name, p in trainable.items() if p.grad is None or not p.grad.any() or not p.grad.isfinite().all()
-    ] == []
+    assert [name for name, p in trainable.items() if p.grad is None or not 0 < p.grad.abs().max() < np.inf] == []
     before = network.backbone.trunk.conv1.weight.clone()
-    torch.optim.SGD(trainable.values(), 1e-4).step()
+    optimiser.step()
     assert not torch.equal(before, network.backbone.trunk.conv1.weight)
+    for _ in range(2):
+        optimiser.zero_grad()
+        losses()[0].backward()
+        optimiser.step()
+    with torch.no_grad():
+        last_total, last = losses()
+    assert last_total < total and sum(last.values()) < 0.5 * sum(first.values())
+    # The heat maps dominate that sum, so the bodies and the world paths must also improve on their own.
+    for group in (("mpjpe", "pa_mpjpe", "pose", "projection"), "world_"):
+        assert sum(last[name] - 0.95 * term for name, term in first.items() if name.startswith(group)) < 0, group
 
 
 def test_paper_takes_a_bev_checkpoint_and_refuses_random_weights(tmp_path, monkeypatch):
@@ -189,7 +220,7 @@ def test_paper_takes_a_bev_checkpoint_and_refuses_random_weights(tmp_path, monke
         raise HubRefusal(f"the hub refuses {repo}")
 
     monkeypatch.setattr(weights, "from_hub", refuse)
-    network = Trace(PRESETS["paper"].architecture.single_frame())
+    network = Trace(PRESETS["paper"].architecture.single_frame().model_copy(update={"canvas": (128, 128)}))
     with pytest.raises(InputError, match="Random weights will not be frozen"):
         weights.load_backbones(network, None, None)
     torch.save(

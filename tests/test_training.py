@@ -4,6 +4,7 @@ import pickle
 import subprocess
 import sys
 import time
+from dataclasses import replace
 
 import pytest
 import torch
@@ -55,7 +56,7 @@ def test_a_killed_run_ends_exactly_as_an_undisturbed_one(synthetic, tmp_path):
     assert 3 <= weights.read(tmp_path / "killed" / "state.safetensors")[1]["step"] < 14
 
     for name in ("killed", "whole"):
-        train(job, tmp_path / name)
+        train(replace(job, save_every_s=600), tmp_path / name)
     (killed, facts), (whole, _) = (weights.read(tmp_path / name / "model.safetensors") for name in ("killed", "whole"))
     assert all(torch.equal(killed[name], value) for name, value in whole.items())
     assert [line["step"] for line in log_of(tmp_path / "killed")] == list(range(1, 15))
