@@ -1,1 +1,1 @@
-"""Score methods against truth and against each other. `evaluate.evaluate` is the way in."""
+"""Score methods against the truth and against each other. Start with `evaluate.evaluate`."""

@@ -1,4 +1,4 @@
-"""The body models that scoring and importing can use, and the distance between two meshes."""
+"""Find the body models that scoring and importing need, and measure the distance between two meshes."""
 
 import re
 from dataclasses import dataclass
@@ -21,22 +21,28 @@ _SPELLINGS = {"neutral": {"neutral"}, "male": {"male", "m"}, "female": {"female"
 
 @dataclass(frozen=True)
 class Bodies:
+    """This finds the body model for a set of labels: the open body, or one of the user's SMPL files."""
+
     smpl: Path | None = None
-    """The user's neutral model, or a folder whose files have neutral, male or female (or m or f) in their names."""
+    """This is the user's neutral model, or a folder of files with neutral, male or female (or m or f) in their names.
+    """
 
     def file(self, gender: str = "neutral") -> Path | None:
+        """Return the user's model file for this gender, or None if there is none."""
         if self.smpl is None or not self.smpl.is_dir():
             return self.smpl if gender == "neutral" else None
         files = (path for path in sorted(self.smpl.iterdir()) if path.suffix.lower() in (".pkl", ".npz"))
         return next((path for path in files if _SPELLINGS[gender] & set(re.split(r"[\W_]", path.stem.lower()))), None)
 
     def needed(self, purpose: str, gender: str = "neutral", model: str = "SMPL") -> Path:
+        """Return the user's model file, or raise an InputError that says `purpose` needs it."""
         if (path := self.file(gender)) is None:
             given = "that file" if gender == "neutral" else "a folder that holds it"
             raise InputError(f"{purpose} needs your own {gender} {model} model: give {given} as --smpl")
         return path
 
     def of(self, labels: Labels, person: int) -> Body | None:
+        """Return the body model of one person in these labels, or None if it is not available."""
         if body_family(labels) == OPEN_BODY:
             return load_body()
         path = self.file(gender_of(labels, person)) if body_family(labels) == "smpl" else None
@@ -48,13 +54,13 @@ def gender_of(labels: Labels, person: int) -> str:
 
 
 def surface(body: Body) -> slice:
-    """The vertices without those that only mark keypoints."""
+    """Select the mesh's own vertices, without the extra ones that only mark keypoints."""
     return slice(int(body.faces.max()) + 1)
 
 
 @cache
 def _open_skin() -> list[tuple[np.ndarray, np.ndarray]]:
-    """For each group of vertices: the joints that move it, and how it depends on their `_terms`."""
+    """Group the open body's vertices, and return each group's joints and its matrix over their `_terms`."""
     body = load_body()
     weights = body.skin_weights[surface(body)]
     basis = np.concatenate([body.template[..., None], body.shape_directions], -1)[surface(body)].reshape(-1, 33)
@@ -69,7 +75,7 @@ def _open_skin() -> list[tuple[np.ndarray, np.ndarray]]:
 
 
 def _terms(R_parent_joint: np.ndarray, betas: np.ndarray) -> np.ndarray:
-    """(24, 34, 3, N): a mesh without pose corrections is linear in these."""
+    """Return the terms (24, 34, 3, N) in which a mesh without pose corrections is linear."""
     rest = shaped(load_body().joint_basis, betas).astype(np.float32)
     R, joints = kinematics.forward(R_parent_joint.astype(np.float32), rest)
     out = np.empty((24, 34, 3, len(R)), np.float32)
@@ -83,7 +89,7 @@ def _terms(R_parent_joint: np.ndarray, betas: np.ndarray) -> np.ndarray:
 
 
 def _open_error(a: tuple[np.ndarray, np.ndarray], b: tuple[np.ndarray, np.ndarray]) -> np.ndarray:
-    """One product gives the difference, so neither mesh is made."""
+    """Return the mean vertex distance between two open bodies. One product gives it, so neither mesh is built."""
     terms, count = _terms(*a), len(a[0])
     terms -= _terms(*b)
     apart, start = np.empty((surface(load_body()).stop, 3 * count), np.float32), 0
@@ -94,7 +100,10 @@ def _open_error(a: tuple[np.ndarray, np.ndarray], b: tuple[np.ndarray, np.ndarra
 
 
 def vertex_error(sides: list[tuple[Body, np.ndarray, np.ndarray]]) -> np.ndarray:
-    """(N,): the mean distance between two meshes about their hips. A side is a body, rotations and shapes."""
+    """Return the mean distance (N,) between two meshes that are centred on their hips.
+
+    Each of the two sides is a body, its rotations (N, 24, 3, 3) and its shapes (N, 10).
+    """
     errors, count = [np.zeros(0)], len(sides[0][1])
     for rows in np.array_split(np.arange(count), -(-count // _CHUNK)):
         if all(body.name == OPEN_BODY for body, _, _ in sides):

@@ -35,7 +35,7 @@ class _Scored(NamedTuple):
     facts: dict[str, Any]
     score: ClipScore
     has_paths: bool | None
-    """None if there is no row to tell by."""
+    """This is None if the prediction has no row to tell by."""
 
 
 def _score(case: Case, protocol: str, smpl: Path | None) -> _Scored:
@@ -49,7 +49,10 @@ def _score(case: Case, protocol: str, smpl: Path | None) -> _Scored:
 
 
 def _score_together(protocol: str, smpl: Path | None, cases: Iterable[Case]) -> list[_Scored]:
-    """Tracking is only ever pooled by kind, so the first clip of each kind holds the counts of all."""
+    """Score several clips, and count their tracking metrics together.
+
+    Tracking is only ever pooled by kind of camera, so the first clip of each kind holds the counts of all.
+    """
     every = [_score(case, protocol, smpl) for case in cases]
     for kind in {own.facts["kind"] for own in every}:
         alike = [own.score for own in every if own.facts["kind"] == kind]
@@ -64,6 +67,7 @@ def _score_files(protocol: str, smpl: Path | None, files: list[tuple[str, Path, 
 
 
 def _result(every: list[_Scored], protocol: str, method: dict[str, Any] | None, truth_key: str) -> Result:
+    """Pool the clips' scores overall and by kind of camera, keeping paths to plot only for the worst clips."""
     rules, clips, scored = protocol_named(protocol), [own.facts for own in every], [own.score for own in every]
     given = {own.has_paths for own in every} - {None}
     if given == {False}:
@@ -97,14 +101,14 @@ def score_cases(
     method: dict[str, Any] | None = None,
     truth_key: str = "",
 ) -> Result:
-    """For labels that are already in memory; `inputs.case_of` pairs them."""
+    """Score labels that are already in memory. Use `inputs.case_of` to pair truth and prediction."""
     return _result(
         [own for case in every for own in _score_together(protocol, smpl, [case])], protocol, method, truth_key
     )
 
 
 def truth_files(truth: Path, protocol: str | None, split: str | None) -> tuple[dict[str, Path], str, str]:
-    """The clips to score, the protocol to score them under, and a key of their contents."""
+    """Return the clips to score, the protocol to score them under, and a hash of their contents."""
     files = label_files(truth, True, split, protocol is not None and protocol_named(protocol).scores_rejected_clips)
     if not files:
         raise InputError(f"{truth} has no labels to score" + (f" in its {split} split" if split else ""))
@@ -120,9 +124,10 @@ def evaluate(
     smpl: Path | None = None,
     workers: int = 1,
 ) -> Result:
-    """Each is a folder, a labels.npz or a MOT text file. The protocol is ours, or MOTChallenge's for its text.
+    """Score predictions against the truth. Each is a folder, a labels.npz or a MOT text file.
 
-    Further `workers` are forked, on Linux only, so leave them out in a process that runs other threads.
+    The default protocol is `dynacam`, or `motchallenge` if the truth is MOT text. More than one worker forks the
+    process, on Linux only, so leave `workers` at 1 in a process that runs other threads.
     """
     files, protocol, key = truth_files(Path(truth), protocol, split)
     pairs, work = paired_files(files, Path(predictions)), partial(_score_files, protocol, smpl)

@@ -14,7 +14,7 @@ from dynacam.pipeline.labels import Labels
 from dynacam.pipeline.mot import read_mot
 
 PREDICTIONS = "predictions.json"
-"""Beside a method's clips: its name, what it was given, its times and its hardware."""
+"""This file lies beside a method's clips, and holds its name, what it was given, its times and its hardware."""
 DISTRACTOR = "distractor"
 _DISTRACTOR_CLASSES = [2, 7, 8, 12]
 _TEXT = (".txt", ".csv")
@@ -24,10 +24,12 @@ _DATASET_PARTS = (DESCRIPTION, INDEX, "clips", "sources", "videos", "records", "
 
 @dataclass(frozen=True)
 class Case:
+    """A case pairs one clip's truth with a prediction."""
+
     id: str
     truth: Labels
     predicted: Labels
-    """On the truth's frames; without rows if the clip was missed."""
+    """The prediction is placed on the truth's frames. It has no rows if the clip was missed."""
     missed: bool = False
 
 
@@ -36,7 +38,10 @@ def is_text(path: Path) -> bool:
 
 
 def mot_labels(path: Path, as_truth: bool) -> Labels:
-    """In truth, a zero score or any class but pedestrian is not scored. MOT15's files have no classes."""
+    """Read MOT text as labels.
+
+    In the truth, a row with a zero score or any class but pedestrian is not scored. MOT15's files have no classes.
+    """
     table = read_mot(path, may_be_empty=not as_truth)
     time_s = np.arange(table.frame.max(initial=-1) + 1) / _MOT_FPS
     labels = Labels(time_s, table.frame, table.identity, box_xyxy=table.box_xyxy, meta={"open_ended": True})
@@ -52,6 +57,7 @@ def mot_labels(path: Path, as_truth: bool) -> Labels:
 
 
 def read_labels(path: Path, as_truth: bool) -> Labels:
+    """Read a labels.npz or MOT text, and refuse a file in which a person appears twice in one frame."""
     labels = mot_labels(path, as_truth) if is_text(path) else Labels.load(path)
     order = np.lexsort((labels.person_id, labels.frame))
     if len(twice := order[1:][(np.diff(labels.frame[order]) == 0) & (np.diff(labels.person_id[order]) == 0)]):
@@ -61,6 +67,7 @@ def read_labels(path: Path, as_truth: bool) -> Labels:
 
 
 def _dataset_files(root: Path, split: str | None, rejected_too: bool) -> dict[str, Path]:
+    """Return a dataset's label files by clip, or by source if it has no clips."""
     from dynacam.pipeline.dataset.reader import open_dataset
 
     dataset = open_dataset(root)
@@ -72,6 +79,7 @@ def _dataset_files(root: Path, split: str | None, rejected_too: bool) -> dict[st
 
 
 def _name(path: Path) -> str:
+    """Name a clip after its file, or after its folder if the file has a generic name."""
     if path.stem.lower() not in ("labels", "gt", "tracker"):
         return path.stem
     folder = path.parent.resolve() if ".." in path.parts else path.absolute().parent
@@ -79,7 +87,10 @@ def _name(path: Path) -> str:
 
 
 def label_files(path: Path, as_truth: bool, split: str | None = None, rejected_too: bool = False) -> dict[str, Path]:
-    """By clip. A folder is a dataset, or holds `<clip>/labels.npz`, `<clip>.npz`, `<clip>.txt` or MOT's `gt.txt`."""
+    """Find the label files under a path, by clip name.
+
+    A folder is a dataset, or holds `<clip>/labels.npz`, `<clip>.npz`, `<clip>.txt` or MOT's `gt.txt`.
+    """
     if not path.exists():
         raise InputError(f"{path} does not exist")
     if (path / DESCRIPTION).exists() and (path / INDEX).exists():
@@ -112,7 +123,7 @@ def input_paths(*given: Path | None) -> list[Path]:
 
 
 def facts_of(predictions: Path) -> dict[str, Any]:
-    """The contents of predictions.json; a bare name where there is none."""
+    """Return what predictions.json says about a method, or only a name if there is no such file."""
     facts: Any = {}
     if (file := predictions / PREDICTIONS).is_file():
         try:
@@ -123,12 +134,13 @@ def facts_of(predictions: Path) -> dict[str, Any]:
     return {"method": predictions.absolute().name if predictions.is_dir() else _name(predictions), **facts}
 
 
-def nobody(like: Labels) -> Labels:
+def _without_people(like: Labels) -> Labels:
+    """Return labels with the same frames and no people."""
     return Labels(like.time_s, np.zeros(0, int), np.zeros(0, int), box_xyxy=np.zeros((0, 4)))
 
 
 def _on_frames(labels: Labels, time_s: np.ndarray, place: np.ndarray) -> Labels:
-    """The labels' frame k becomes frame `place[k]` of a clip with these times."""
+    """Move labels onto a clip with these times, so that their frame k becomes frame `place[k]`."""
     cameras = {}
     for name in ("K", "T_camera_world"):
         if (value := getattr(labels, name)) is not None:
@@ -138,6 +150,7 @@ def _on_frames(labels: Labels, time_s: np.ndarray, place: np.ndarray) -> Labels:
 
 
 def case_of(name: str, truth: Labels, predicted: Labels) -> Case:
+    """Pair a prediction with its truth, after checking that both describe the same frames and picture size."""
     count, place = len(truth.time_s), np.arange(len(predicted.time_s))
     if len(place) > count and truth.meta.get("open_ended"):
         truth = _on_frames(truth, place / _MOT_FPS, np.arange(count))
@@ -155,6 +168,7 @@ def case_of(name: str, truth: Labels, predicted: Labels) -> Case:
 
 
 def paired_files(truths: dict[str, Path], predictions: Path) -> list[tuple[str, Path, Path | None]]:
+    """List each true clip's name and file with its prediction's file, or None if it was missed."""
     found = label_files(predictions, as_truth=False, rejected_too=True)
     if len(truths) == 1 and not predictions.is_dir():
         found = dict(zip(truths, found.values(), strict=True))
@@ -167,5 +181,5 @@ def paired_files(truths: dict[str, Path], predictions: Path) -> list[tuple[str, 
 def read_case(name: str, truth_file: Path, predicted_file: Path | None) -> Case:
     truth = read_labels(truth_file, as_truth=True)
     if predicted_file is None:
-        return Case(name, truth, nobody(truth), missed=True)
+        return Case(name, truth, _without_people(truth), missed=True)
     return case_of(name, truth, read_labels(predicted_file, as_truth=False))

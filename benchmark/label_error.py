@@ -1,4 +1,4 @@
-"""How far estimated labels are from the truth."""
+"""Measure how far estimated labels are from the truth."""
 
 from dataclasses import dataclass
 
@@ -16,32 +16,35 @@ BAD_PATH_M, BAD_POSE_M = 0.5, 0.15
 
 @dataclass(frozen=True)
 class Errors(Table):
-    """Raw errors, so that several scenes can be pooled. An error that the truth cannot give is empty."""
+    """These are raw errors, kept unaveraged so that several scenes can be pooled.
+
+    An error that the truth cannot give is an empty array.
+    """
 
     path_m: np.ndarray
     velocity_m_per_frame: np.ndarray
     pa_mpjpe_m: np.ndarray
     sliding_m_per_frame: np.ndarray
-    """At 30 frames per second, whatever the source's rate."""
+    """This is scaled to 30 frames per second, whatever the source's rate."""
 
     def means(self) -> dict[str, float]:
         return {name: float(values.mean()) if len(values) else np.nan for name, values in vars(self).items()}
 
 
 class Comparison:
-    """Estimated labels beside the truth for the same frames, in the same world."""
+    """This matches estimated labels to the truth for the same frames, in the same world."""
 
     def __init__(self, truth: Labels, estimate: Labels) -> None:
         self.truth, self.estimate, self._partner = truth, estimate, match(truth, estimate)
         self.with_body = self._of_partner(np.isfinite(estimate["root_world"][:, 0]))
-        """Per true row, like the other masks."""
+        """Like `accepted`, this mask has one entry for each true row."""
         self.accepted = self._of_partner(estimate["accepted"])
 
     def _of_partner(self, mask: np.ndarray) -> np.ndarray:
         return np.asarray(np.append(mask, False)[self._partner] & self.truth["in_view"])
 
     def errors(self, which: np.ndarray) -> Errors:
-        """Over the chosen true rows, which must all have an estimated body."""
+        """Return the errors of the chosen true rows, which must all have an estimated body."""
         truth, estimate = self.truth.rows(which), self.estimate.rows(self._partner[which])
         roots = [labels["root_world"].astype(float) for labels in (estimate, truth)]
         if truth.meta.get("root_height") == "unknown":
@@ -64,7 +67,7 @@ class Comparison:
         )
 
     def filter_counts(self) -> np.ndarray:
-        """People in view, those accepted, badly wrong rows, and those of them rejected."""
+        """Count the true rows in view, the accepted rows, the badly wrong rows, and the wrong ones rejected."""
         errors = self.errors(self.with_body)
         bad = errors.path_m > BAD_PATH_M
         if len(errors.pa_mpjpe_m):

@@ -1,4 +1,4 @@
-"""Our protocol's matching: whole tracks, one to one, by their boxes."""
+"""Match whole tracks to true people, one to one, by their boxes, as the default protocol does."""
 
 from dataclasses import dataclass
 
@@ -11,25 +11,27 @@ from dynacam.pipeline.geometry import boxes
 from dynacam.pipeline.labels import Labels, groups
 
 MIN_OVERLAP = 0.3
-"""The IoU at which a row shows a person. It is lenient, as paths are scored here, not boxes."""
+"""A row shows a person from this IoU on. It is lenient because paths are scored here, not boxes."""
 
 
 @dataclass(frozen=True)
 class Matching:
+    """This says which predicted row belongs to each true row."""
+
     truth: Labels
-    """The rows that are scored."""
+    """These are the true rows that are scored."""
     predicted: Labels
-    """The rows that count: none in an ignore region or an unlabelled frame."""
+    """These are the predicted rows that count: none lies in an ignore region or an unlabelled frame."""
     partner: np.ndarray
-    """For each true row, its predicted row or −1."""
+    """Each true row has the index of its predicted row here, or −1."""
     false_tracks: int = 0
     false_rows: int = 0
-    """Of those tracks, without the rows that lie on a missed person: that frame has been charged already."""
+    """This counts the false tracks' rows, except those on a missed person, whose frame is already charged."""
     by_boxes: bool = True
 
 
 def _pairs(overlaps: Overlaps, weight: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The people and tracks that share the most weight, one to one."""
+    """Assign tracks to people one to one, so that the summed weight of their shared rows is greatest."""
     used = weight > 0
     people, a = np.unique(overlaps.truth.person_id[overlaps.true_row[used]], return_inverse=True)
     tracks, b = np.unique(overlaps.predicted.person_id[overlaps.row[used]], return_inverse=True)
@@ -40,7 +42,7 @@ def _pairs(overlaps: Overlaps, weight: np.ndarray) -> tuple[np.ndarray, np.ndarr
 
 
 def _subjects_only(truth: Labels, predicted: Labels) -> Labels:
-    """On a partly labelled set, each person's first box names one track. The others may be bystanders."""
+    """Keep the track that matches each person's first box. On a partly labelled set, others may be bystanders."""
     first = [rows[truth.frame[rows].argmin()] for rows in groups(truth.person_id).values()]
     overlaps = Overlaps.of(truth.rows(np.array(first, int)), predicted)
     return predicted.rows(
@@ -49,7 +51,10 @@ def _subjects_only(truth: Labels, predicted: Labels) -> Labels:
 
 
 def _counted(truth: Labels, predicted: Labels, scored: np.ndarray) -> Labels:
-    """Without the rows that show nothing, and those that belong to a rejected row more than to any scored one."""
+    """Drop predicted rows that have an empty box, lie in an unlabelled frame, or belong to a rejected true row.
+
+    A row belongs to a rejected row if it fits that row better than any scored one.
+    """
     box = predicted["box_xyxy"]
     kept = np.nan_to_num(boxes.area(box)) > 0
     if truth.labelled is not None:
@@ -64,7 +69,7 @@ def _counted(truth: Labels, predicted: Labels, scored: np.ndarray) -> Labels:
 
 
 def _by_identity(truth: Labels, predicted: Labels) -> Matching:
-    """For files with nothing in 2D, whose identities must then be the truth's."""
+    """Match rows by person id, for files with nothing in 2D. Their identities must then be the truth's."""
     people, tracks = np.unique(truth.person_id), np.unique(predicted.person_id)
     if len(people) == len(tracks) == 1:
         predicted = predicted.with_arrays(person_id=np.full(len(predicted), people[0]))
@@ -75,6 +80,7 @@ def _by_identity(truth: Labels, predicted: Labels) -> Matching:
 
 
 def match_tracks(truth: Labels, predicted: Labels) -> Matching:
+    """Match predicted tracks to true people by summed box overlap, and count the false tracks."""
     scored = truth.usable & (True if truth.labelled is None else truth.labelled[truth.frame])
     true_box, box = boxes_of(truth), boxes_of(predicted)
     if true_box is None or box is None:

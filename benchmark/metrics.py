@@ -1,4 +1,4 @@
-"""Errors of poses and paths, over plain arrays in metres."""
+"""Compute errors of poses and paths from plain arrays in metres."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -14,20 +14,23 @@ _DEGENERATE = 1e-6
 
 @dataclass(frozen=True)
 class Similarity:
+    """This is the transform `scale · R · x + t`. Call it on points (..., P, 3)."""
+
     scale: np.ndarray
     R: np.ndarray
     t: np.ndarray
     singular_values: np.ndarray
-    """Of the cross-covariance. Fewer than two above zero leave the rotation open."""
+    """These belong to the cross-covariance. With fewer than two above zero, the rotation is not determined."""
 
     def __call__(self, points: np.ndarray) -> np.ndarray:
         return np.asarray(self.scale[..., None, None] * points @ self.R.mT + self.t[..., None, :])
 
 
 def similarity(points: np.ndarray, truth: np.ndarray, with_scale: bool = True, hint: Any = 0.0) -> Similarity:
-    """Umeyama's least-squares fit of point sets (..., P, 3), without mirroring. Coordinates are always the last axis.
+    """Fit points (..., P, 3) to the truth by Umeyama's least-squares similarity, without mirroring.
 
-    A still or straight path does not fix the rotation; of those that fit, it takes the nearest to `hint` (3, 3).
+    Coordinates are always the last axis. A still or straight path does not determine the rotation; of those that fit,
+    the one nearest to `hint` (3, 3) is taken.
     """
     middles = [p.mean(-2, keepdims=True) for p in (points, truth)]
     points, truth = points - middles[0], truth - middles[1]
@@ -44,26 +47,36 @@ def similarity(points: np.ndarray, truth: np.ndarray, with_scale: bool = True, h
 
 
 def distance(a: np.ndarray, b: np.ndarray | float = 0.0) -> np.ndarray:
+    """Return Euclidean distances over the last axis."""
     apart = a - b
     return np.asarray(np.sqrt(np.einsum("...i,...i", apart, apart)))
 
 
 def procrustes_error(points: np.ndarray, truth: np.ndarray) -> np.ndarray:
-    """(N,): mean distance of each point set (N, P, 3) from its truth, after the best similarity without mirroring."""
+    """Return the mean distance (N,) of each point set (N, P, 3) from its truth, after Procrustes alignment.
+
+    The alignment is the best similarity without mirroring.
+    """
     return np.asarray(distance(similarity(points, truth)(points), truth).mean(1))
 
 
 def ate_ape(
     path: np.ndarray, R: np.ndarray | None, truth: np.ndarray, R_true: np.ndarray | None, fit: Similarity
 ) -> tuple[float, float]:
-    """The root mean square error of positions, and of whole 4×4 poses, under `fit`. APE is NaN without orientations."""
+    """Return ATE and APE: the root mean square errors of positions, and of whole 4×4 poses, after `fit`.
+
+    APE is NaN without orientations.
+    """
     square = np.square(fit(path) - truth).sum(-1).mean()
     turned = np.nan if R is None or R_true is None else np.square(fit.R @ R - R_true).sum((-1, -2)).mean()
     return float(np.sqrt(square)), float(np.sqrt(square + turned))
 
 
 def world_joint_errors(joints: np.ndarray, truth: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """W-MPJPE and WA-MPJPE per frame: each 100-frame chunk is aligned by its first two frames, or by all of it."""
+    """Return W-MPJPE and WA-MPJPE for each frame of joints (T, J, 3).
+
+    Each 100-frame chunk is aligned by its first two frames for W-MPJPE, and by all its frames for WA-MPJPE.
+    """
     first: list[np.ndarray] = []
     whole: list[np.ndarray] = []
     for start in range(0, len(truth), CHUNK_FRAMES):
@@ -75,22 +88,29 @@ def world_joint_errors(joints: np.ndarray, truth: np.ndarray) -> tuple[np.ndarra
 
 
 def root_translation_error(path: np.ndarray, truth: np.ndarray, shortest_m: float = 1e-9) -> np.ndarray:
-    """RTE per frame, as a share of the true path's length, after a rigid fit. Empty for a path that is too short."""
+    """Return each frame's RTE after a rigid fit, as a share of the true path's length.
+
+    The result is empty if the true path is shorter than `shortest_m`.
+    """
     length_m = distance(np.diff(truth, axis=0)).sum()
     return distance(similarity(path, truth, False)(path), truth) / length_m if length_m >= shortest_m else np.zeros(0)
 
 
 def jitter(joints: np.ndarray, fps: float) -> np.ndarray:
-    """The joints' mean jerk in each four consecutive frames, in units of 10 m/s³."""
+    """Return the joints' mean jerk over each run of four consecutive frames, in units of 10 m/s³."""
     return np.asarray(distance(np.diff(joints, 3, axis=0)).mean(1) * fps**3 / 10)
 
 
 def angle_deg(R: np.ndarray, R_other: np.ndarray) -> np.ndarray:
+    """Return the angle between rotations (..., 3, 3), in degrees."""
     return np.asarray(np.degrees(2 * np.arcsin(np.minimum(np.linalg.norm(R - R_other, axis=(-1, -2)) / 8**0.5, 1))))
 
 
 def path_error(root: np.ndarray, truth: np.ndarray, person: np.ndarray) -> np.ndarray:
-    """(N,): distance from the truth once each true person's path is centred. No rotation or scale is fitted."""
+    """Return each row's distance (N,) from the truth once each true person's path is centred.
+
+    No rotation or scale is fitted.
+    """
     error = root - truth
     for rows in groups(person).values():
         error[rows] -= error[rows].mean(0)
@@ -98,14 +118,14 @@ def path_error(root: np.ndarray, truth: np.ndarray, person: np.ndarray) -> np.nd
 
 
 def steps(frame: np.ndarray, person: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The pairs of rows that show one person in consecutive frames."""
+    """Return the pairs of rows that show one person in consecutive frames, as (earlier rows, later rows)."""
     order = np.lexsort((frame, person))
     follows = (np.diff(frame[order]) == 1) & (np.diff(person[order]) == 0)
     return order[:-1][follows], order[1:][follows]
 
 
 def velocity_error(root: np.ndarray, truth: np.ndarray, frame: np.ndarray, person: np.ndarray) -> np.ndarray:
-    """The distance between predicted and true steps, in metres per frame."""
+    """Return the distance between predicted and true steps, in metres per frame."""
     before, after = steps(frame, person)
     return np.asarray(np.linalg.norm((root - truth)[after] - (root - truth)[before], axis=1))
 
@@ -113,7 +133,7 @@ def velocity_error(root: np.ndarray, truth: np.ndarray, frame: np.ndarray, perso
 def foot_sliding(
     soles: np.ndarray, truth: np.ndarray, frame: np.ndarray, person: np.ndarray, still_m: float
 ) -> np.ndarray:
-    """How far each predicted sole point (N, P, 3) moves in the steps where the true one moves under `still_m`."""
+    """Return how far predicted sole points (N, P, 3) move in the steps where the true ones move under `still_m`."""
     before, after = steps(frame, person)
     moved, truly = (np.linalg.norm(points[after] - points[before], axis=-1) for points in (soles, truth))
     return np.asarray(moved[truly < still_m])

@@ -1,4 +1,4 @@
-"""How the boxes of two files overlap, frame by frame. Matching rests on this alone, never on anything in 3D."""
+"""Compute how the boxes of two files overlap, frame by frame. Matching uses only this, and nothing in 3D."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ MAX_PAIRS = 200_000_000
 
 
 def same_frame(frame_a: np.ndarray, frame_b: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """All pairs of rows that share a frame, ordered by frame, then by the row of a, then by that of b."""
+    """Return all pairs of rows that share a frame, ordered by frame, then by the row of a, then by that of b."""
     order_a, order_b = np.argsort(frame_a, kind="stable"), np.argsort(frame_b, kind="stable")
     low, high = (np.searchsorted(frame_b[order_b], frame_a[order_a], side) for side in ("left", "right"))
     counts = high - low
@@ -26,6 +26,8 @@ def same_frame(frame_a: np.ndarray, frame_b: np.ndarray) -> tuple[np.ndarray, np
 
 @dataclass(frozen=True)
 class Overlaps:
+    """This holds the IoU of every pair of a true and a predicted row that share a frame."""
+
     truth: Labels
     predicted: Labels
     true_row: np.ndarray
@@ -39,13 +41,13 @@ class Overlaps:
         return cls(truth, predicted, a, b, np.nan_to_num(boxes.iou(true_box[a], box[b])))
 
     def best(self, values: np.ndarray, true_rows: np.ndarray) -> np.ndarray:
-        """For each predicted row, the greatest of its pairs' values among the chosen true rows."""
+        """Return, for each predicted row, the greatest of its pairs' values among the chosen true rows."""
         found = np.zeros(len(self.predicted))
         np.maximum.at(found, self.row, values * true_rows[self.true_row])
         return found
 
     def frames(self) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
-        """For each frame that holds anyone: the true rows, the predicted rows, and their overlaps as a matrix."""
+        """Yield the true rows, the predicted rows and their IoU matrix for each frame that holds anyone."""
         used = np.union1d(self.truth.frame, self.predicted.frame)
         orders = [np.argsort(labels.frame, kind="stable") for labels in (self.truth, self.predicted)]
         ends = [

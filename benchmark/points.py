@@ -1,4 +1,4 @@
-"""The boxes, joints and axes that scoring reads from labels, whichever keys they happen to have."""
+"""Derive the boxes, joints and cameras that scoring needs from whichever keys the labels have."""
 
 import numpy as np
 
@@ -8,26 +8,31 @@ from dynacam.pipeline.skeleton import BODY25, LIMBS, REGRESSED_HIPS, SMPL_JOINTS
 
 ALL_JOINTS, LIMB_JOINTS = "24 joints", "12 limb joints"
 _BEYOND_JOINTS = np.array([0.06, 0.09, 0.06, 0.04])
-"""How far a body reaches beyond its keypoints on each side, as a share of their longer extent."""
+"""A body reaches this far beyond its keypoints on each side, as a share of their longer extent."""
 _STANDING_M = np.array([[-0.3, -0.8, 0], [0.3, 0.9, 0]])
 
 
 def tight_box(pixels: np.ndarray) -> np.ndarray:
-    """Around the known ones of each point set (N, P, 2)."""
+    """Return the smallest box around the known points of each set (N, P, 2)."""
     return np.concatenate([np.fmin.reduce(pixels, 1), np.fmax.reduce(pixels, 1)], 1)
 
 
 def person_box(pixels: np.ndarray) -> np.ndarray:
+    """Estimate each person's whole box from their keypoints (N, P, 2)."""
     box = tight_box(pixels)
     return box + boxes.extent(box).max(1, keepdims=True) * _BEYOND_JOINTS * [-1, -1, 1, 1]
 
 
 def cameras_of(labels: Labels) -> np.ndarray:
+    """Return T_camera_world (T, 4, 4), or identities if the labels have no cameras."""
     return np.tile(np.eye(4), (len(labels.time_s), 1, 1)) if labels.T_camera_world is None else labels.T_camera_world
 
 
 def in_camera(labels: Labels, points_world: np.ndarray) -> np.ndarray:
-    """Each row's points (N, P, 3), where the file sees them."""
+    """Transform each row's world points (N, P, 3) into its frame's camera.
+
+    If the labels have `root_camera`, the points are shifted so that the root lies there.
+    """
     T = cameras_of(labels)[labels.frame]
     points = rotations.transform(T, points_world)
     if labels.root_camera is None:
@@ -36,7 +41,11 @@ def in_camera(labels: Labels, points_world: np.ndarray) -> np.ndarray:
 
 
 def boxes_of(labels: Labels) -> np.ndarray | None:
-    """The file's own, or else around its image points, or else of a standing person at the projected root."""
+    """Return each row's box, or None if the labels have nothing in 2D.
+
+    Without boxes of their own, labels get boxes around their 2D keypoints, or else around a standing person at the
+    projected root.
+    """
     if labels.box_xyxy is not None:
         return labels.box_xyxy
     if labels.keypoints_2d is not None:
@@ -47,13 +56,16 @@ def boxes_of(labels: Labels) -> np.ndarray | None:
 
 
 def body_family(labels: Labels) -> str:
-    """SMPL's three genders share joints and vertices."""
+    """Name the labels' body model. SMPL's three genders count as one, because they share joints and vertices."""
     name = str(labels.meta.get("body_model", ""))
     return "smpl" if name.partition("-")[0] == "smpl" else name
 
 
 def comparable_joints(truth: Labels, predicted: Labels) -> tuple[np.ndarray, np.ndarray, list[int], str] | None:
-    """True and predicted joints, where the hips are among them, and the set's name. Bodies share only their limbs."""
+    """Return true and predicted joints that can be compared, the indices of their hips, and the set's name.
+
+    Different body models share only their limb joints. The result is None if a file has no joints.
+    """
     both = truth, predicted
     if all(labels.joints_world is not None for labels in both):
         names = {body_family(labels) for labels in both} - {""}
@@ -69,7 +81,7 @@ def comparable_joints(truth: Labels, predicted: Labels) -> tuple[np.ndarray, np.
 
 
 def released_points(labels: Labels) -> np.ndarray:
-    """(N, 44, 2) in TRACE's order; NaN where unknown."""
+    """Return pixels (N, 44, 2) in the order of TRACE's joints, with NaN where one is unknown."""
     if labels.released_2d is not None:
         return labels.released_2d.astype(float)
     pixels = np.full((len(labels), 44, 2), np.nan)

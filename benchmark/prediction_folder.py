@@ -1,4 +1,4 @@
-"""One method's predictions: `clips/<id>/labels.npz`, and predictions.json about the whole."""
+"""Write one method's predictions as `clips/<id>/labels.npz`, with a predictions.json that describes them."""
 
 from pathlib import Path
 from typing import Any
@@ -18,7 +18,7 @@ def check_same_facts(root: Path, facts: dict[str, Any]) -> None:
 
 
 class PredictionFolder:
-    """Nothing is written until the first clip is."""
+    """This is the folder of one method's predictions. Nothing is written until the first clip is begun."""
 
     def __init__(self, root: Path, facts: dict[str, Any]) -> None:
         claim_folder(root, PREDICTIONS)
@@ -29,6 +29,7 @@ class PredictionFolder:
         return Store(self.root).clip_labels(checked_name(clip))
 
     def begin(self) -> None:
+        """Write predictions.json if it is missing, which marks the folder as this method's."""
         if not (self.root / PREDICTIONS).exists():
             self.close()
 
@@ -37,4 +38,5 @@ class PredictionFolder:
         labels.with_arrays(meta=labels.meta | {"clip_id": clip}).save(self.file(clip))
 
     def close(self, **facts: Any) -> None:
+        """Write predictions.json, with these further facts."""
         write_json(self.root / PREDICTIONS, self._facts | facts)

@@ -1,4 +1,4 @@
-"""PETS 2009's and Pose2Sim's own truth in DynaCam's schema. `clip_labels` carries it over to clips."""
+"""Read the truth of PETS 2009 and Pose2Sim into DynaCam's schema. `clip_labels` carries it over to clips."""
 
 import tomllib
 from pathlib import Path
@@ -23,6 +23,7 @@ _NOMINAL_HIP_HEIGHT_M = 0.9
 def _fixed_camera(
     video: Path, K: np.ndarray, distortion: np.ndarray, frame: np.ndarray, person_id: np.ndarray
 ) -> Labels:
+    """Start labels for a video from a fixed, calibrated camera, with every row accepted."""
     frames = [(f.time_s, (f.picture.width, f.picture.height)) for f in decode(Video(video))]
     count, everyone = len(frames), np.ones(len(frame), bool)
     return Labels(
@@ -40,7 +41,10 @@ def _fixed_camera(
 
 
 def _from_tsai(kappa: float, focal_mm: float, K: np.ndarray, size: Size) -> np.ndarray:
-    """Tsai's model undistorts and OpenCV's distorts, so one is fitted to the other over the image."""
+    """Convert Tsai's radial distortion to OpenCV's coefficients.
+
+    Tsai's model undistorts and OpenCV's distorts, so one is fitted to the other over the image.
+    """
     distorted = np.linspace(0, np.hypot(*size) / 1.7 / K[1, 1], 50)
     ideal = distorted * (1 + kappa * (focal_mm * distorted) ** 2)
     k1, k2 = np.linalg.lstsq(np.column_stack([ideal**3, ideal**5]), distorted - ideal)[0]
@@ -48,7 +52,10 @@ def _from_tsai(kappa: float, focal_mm: float, K: np.ndarray, size: Size) -> np.n
 
 
 def pets_truth(folder: Path) -> Labels:
-    """S2.L1, view 1. Only the place on the ground is known, so paths are scored in the ground plane."""
+    """Read the truth of PETS 2009 S2.L1, view 1.
+
+    Only each person's position on the ground is known, so paths are scored in the ground plane.
+    """
     calibration = ElementTree.parse(folder / "View_001.xml").getroot()
     value = {name: float(text) for part in calibration for name, text in part.attrib.items()}
     fx, fy = value["focal"] * value["sx"] / value["dpx"], value["focal"] / value["dpy"]
@@ -77,7 +84,10 @@ def pets_truth(folder: Path) -> Labels:
 
 
 def pose2sim_truth(folder: Path, view: int) -> Labels:
-    """One of the four views, from 1. The joints are triangulated estimates, not marker positions."""
+    """Read the truth of one of Pose2Sim's four views, counted from 1.
+
+    The joints are triangulated estimates, not marker positions.
+    """
     camera = tomllib.loads((folder / "calibration.toml").read_text(encoding="utf-8"))[f"cam_{view:02d}"]
     names = (folder / "joints.trc").read_text(encoding="utf-8").splitlines()[3].split()[2:]
     table = pd.read_csv(folder / "joints.trc", sep="\t", skiprows=5, header=None).to_numpy()
@@ -109,7 +119,7 @@ def pose2sim_truth(folder: Path, view: int) -> Labels:
 
 
 def lens_of(truth: Labels) -> Hints:
-    """The true lens, as a user would give it."""
+    """Return the true intrinsics and distortion as the hints that a user would give."""
     camera = truth.camera.at(0)
     if not isinstance(camera, Pinhole):
         return Hints()

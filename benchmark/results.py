@@ -1,4 +1,4 @@
-"""Scores, with all that is needed to pool, resample and plot them."""
+"""Hold scores together with all that is needed to pool, resample and plot them."""
 
 import json
 from collections.abc import Sequence
@@ -43,18 +43,20 @@ Scores = dict[str, float | None]
 
 @dataclass
 class ClipScore:
+    """This holds one clip's scores as sums that can be pooled with other clips'."""
+
     sums: dict[str, list[float]] = field(default_factory=dict)
-    """A metric is the first of its pair over the second, each summed over clips. A count has 0 for the second."""
+    """Each metric has a [total, count] pair, and both are summed over clips. A metric that is a count has count 0."""
     tracking: list[TrackingCounts] = field(default_factory=list)
     to_track: tuple[Labels, Labels] | None = None
-    """True and predicted rows that are yet to be counted into `tracking`, together with other clips'."""
+    """These true and predicted rows are still to be counted into `tracking`, together with other clips'."""
     stamps: dict[str, str] = field(default_factory=dict)
-    """Choices that the files forced, such as the set of joints."""
+    """These record choices that the files forced, such as the set of joints."""
     paths: list[list[list[list[float]]]] = field(default_factory=list)
-    """For each person, the true and the predicted path from above."""
+    """Each person has their true and predicted paths here, seen from above."""
 
     def add(self, name: str, values: Any, count: float | None = None) -> None:
-        """Values to average, of which NaN ones are left out; or a total with its own count."""
+        """Add values to a metric's mean, leaving out NaN. With `count`, add a total that has its own count."""
         values = np.asarray(values, float)
         known = values[np.isfinite(values)]
         if known.size:
@@ -63,6 +65,7 @@ class ClipScore:
 
 
 def mean_of(sums: Sequence[dict[str, list[float]]], name: str) -> float | None:
+    """Pool one metric over clips' sums, or return None if no clip has it."""
     pairs = [own[name] for own in sums if name in own]
     if not pairs:
         return None
@@ -72,17 +75,19 @@ def mean_of(sums: Sequence[dict[str, list[float]]], name: str) -> float | None:
 
 @dataclass(frozen=True)
 class Result:
+    """This holds one method's scores under one protocol. It prints as a table, and converts to and from JSON."""
+
     protocol: str
     ranked_by: str
     method: dict[str, Any]
-    """Its name, and whatever else its predictions.json says."""
+    """This has the method's name, and whatever else its predictions.json says."""
     truth_key: str
     scores: Scores
     kinds: dict[str, Scores]
-    """The same, for each kind of camera."""
+    """Each kind of camera has its own scores here."""
     stamps: dict[str, str]
     clips: list[dict[str, Any]]
-    """Each has id, source, kind, move, frames, missed and sums; the worst have paths too."""
+    """Each clip has id, source, kind, move, frames, missed and sums. The worst clips also have paths."""
 
     def as_json(self) -> dict[str, Any]:
         whole = asdict(self)
@@ -90,6 +95,7 @@ class Result:
 
     @classmethod
     def load(cls, path: Path) -> Result:
+        """Read the saved output of `dynacam eval --json`."""
         try:
             whole = json.loads(path.read_text(encoding="utf-8-sig"))
             return cls(scores={name: whole.pop(name) for name in METRICS}, **whole)
@@ -109,5 +115,6 @@ class Result:
 
 
 def shown(name: str, value: float | None) -> str:
+    """Format a score with the number of digits that suits its metric."""
     digits = 0 if name in ("id_switches", "false_tracks") else 4 if name == "velocity_m_per_frame" else 3
     return "–" if value is None else f"{value:.{1 if '_mm' in name or 'jitter' in name else digits}f}"

@@ -1,4 +1,4 @@
-"""MOTA, IDF1, HOTA and identity switches, as the `trackers` library computes them."""
+"""Compute MOTA, IDF1, HOTA and identity switches with the `trackers` library."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -17,7 +17,7 @@ _FEW_PEOPLE = 12
 
 
 def match(truth: Labels, predicted: Labels, min_iou: float = MIN_IOU) -> np.ndarray:
-    """For each true row, the predicted row that shows the same person in that frame, or −1."""
+    """Return, for each true row, the predicted row that shows the same person in that frame, or −1."""
     partner = np.full(len(truth), -1)
     for a, b, overlap in Overlaps.of(truth, predicted).frames():
         overlap = overlap * (overlap >= min_iou - np.finfo(float).eps)
@@ -28,7 +28,7 @@ def match(truth: Labels, predicted: Labels, min_iou: float = MIN_IOU) -> np.ndar
 
 @dataclass(frozen=True)
 class TrackingCounts:
-    """Of one clip, in the library's own terms."""
+    """These are one clip's tracking counts, in the library's own format."""
 
     clear: dict[str, Any]
     identity: dict[str, Any]
@@ -36,6 +36,7 @@ class TrackingCounts:
 
     @classmethod
     def of(cls, truth: Labels, predicted: Labels, min_iou: float = MIN_IOU) -> TrackingCounts:
+        """Count one clip's matches for CLEAR, IDF1 and HOTA."""
         frames = list(Overlaps.of(truth, predicted).frames())
         given = (
             [truth.person_id[a] for a, _, _ in frames],
@@ -50,7 +51,7 @@ class TrackingCounts:
 
 
 def _side_by_side(clips: Sequence[tuple[Labels, Labels]]) -> list[Labels]:
-    """Clips as one wide picture with everyone in it, which has the sum of their counts."""
+    """Lay clips side by side as one wide clip, whose tracking counts are the sum of theirs."""
     reach = max(np.abs(np.nan_to_num(side["box_xyxy"])).max(initial=1) for clip in clips for side in clip)
     parts: tuple[list[np.ndarray], list[np.ndarray]] = [], []
     for k, clip in enumerate(clips):
@@ -67,7 +68,10 @@ def _side_by_side(clips: Sequence[tuple[Labels, Labels]]) -> list[Labels]:
 
 
 def counted_together(clips: Sequence[tuple[Labels, Labels]]) -> list[TrackingCounts]:
-    """Of true and predicted rows. The library's time goes by frames, so clips with few people share a call."""
+    """Compute tracking counts for pairs of true and predicted labels.
+
+    The library's time grows with the number of frames, so clips with few people share one call and one result.
+    """
     few = [all(np.bincount(side.frame).max(initial=0) <= _FEW_PEOPLE for side in clip) for clip in clips]
     alone = [TrackingCounts.of(*clip) for clip, small in zip(clips, few, strict=True) if not small]
     if shared := list(compress(clips, few)):
@@ -77,6 +81,7 @@ def counted_together(clips: Sequence[tuple[Labels, Labels]]) -> list[TrackingCou
 
 
 def pooled(clips: Sequence[TrackingCounts]) -> dict[str, float]:
+    """Pool clips' counts into MOTA, IDF1, HOTA, identity switches and recall."""
     counts = clear.aggregate_clear_metrics([clip.clear for clip in clips])
     return {
         "mota": counts["MOTA"],
@@ -88,5 +93,5 @@ def pooled(clips: Sequence[TrackingCounts]) -> dict[str, float]:
 
 
 def tracking_scores(truth: Labels, predicted: Labels) -> dict[str, float]:
-    """Over all rows, accepted or not."""
+    """Score the tracking of one clip over all its rows, accepted or not."""
     return pooled([TrackingCounts.of(truth, predicted)])

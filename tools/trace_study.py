@@ -42,17 +42,19 @@ VARIANTS = {
 
 
 def clips_of(dataset: Path) -> list[Clip]:
+    """List a dataset's clips, without those whose camera travels."""
     return [clip for clip in open_dataset(dataset).clips() if clip.labels.meta["kind"] != "travelling"]
 
 
 def row(name: str, clips: list[Clip], found: list[Labels]) -> list[str]:
+    """Score predictions of these clips, and format them as one row of a table."""
     result = score_cases(case_of(clip.id, clip.labels, own) for clip, own in zip(clips, found, strict=True))
     paths = [shown("traj_m", result.kinds[kind]["traj_m"]) for kind in ("rotating", "translating")]
     return [name, *(shown(key, result.scores[key]) for key in COLUMNS), *paths]
 
 
 def variant_rows(network: Trace, clips: list[Clip], variants: dict[str, Options]) -> list[list[str]]:
-    """The network runs once; the variants differ only after it."""
+    """Score each variant as one row. The network runs once, because the variants differ only after it."""
     found: dict[str, list[Labels]] = {name: [] for name in variants}
     for clip in clips:
         K = network.canvas.from_picture(clip.labels.size) @ clip.labels["K"][0]
@@ -65,7 +67,7 @@ def variant_rows(network: Trace, clips: list[Clip], variants: dict[str, Options]
 
 
 def mean_pose(clips: list[Clip]) -> list[Labels]:
-    """The truth with the test set's own mean pose, which no constant pose can beat by much."""
+    """Return the truth standing still in the test set's own mean pose, which no constant pose can beat by much."""
     poses = np.concatenate([clip.labels["pose"][clip.labels.usable] for clip in clips])
     mean = rotations.log(rotations.nearest(rotations.exp(poses).mean(0)))
     stood = [standing_still(clip.labels) for clip in clips]
@@ -76,7 +78,10 @@ def mean_pose(clips: list[Clip]) -> list[Labels]:
 
 
 def speed(clip_frames: list[tuple[float, np.ndarray]], run: Path) -> None:
-    """`paper` has random weights here, which take as long as trained ones."""
+    """Print each preset's time per frame, and the training run's time in the loader and in the network.
+
+    `paper` has random weights here, which take as long as trained ones.
+    """
     small, paper = load_network(), Trace(PRESETS["paper"].architecture).eval()
     times = []
     for network, count in ((small, 96), (paper, 4)):
@@ -109,13 +114,13 @@ def main() -> None:
     if "sampling" in args.only:
         short, rows = PRESETS["small"].model_copy(update={"steps": SHORT_RUN_STEPS}), []
         job = Training((study_data.training_sets(args.data, args.work)[1],), short)
-        blind = short.model_copy(
+        no_camera_motion = short.model_copy(
             update={"architecture": short.architecture.model_copy(update={"camera_motion": False})}
         )
         for name, own in {
             "fresh": job,
             "fixed": replace(job, fresh=False),
-            "blind": replace(job, preset=blind),
+            "blind": replace(job, preset=no_camera_motion),
         }.items():
             train(own, args.work / f"run-{name}")
             rows += variant_rows(load_network(args.work / f"run-{name}"), test, {name: Options()})

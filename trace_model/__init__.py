@@ -1,1 +1,1 @@
-"""A re-implementation of TRACE (Sun et al., CVPR 2023): its network, data, trainer and inference."""
+"""This package re-implements TRACE (Sun et al., CVPR 2023): its network, data, trainer and inference."""

@@ -1,4 +1,4 @@
-"""Bodies, rotations and projection with gradients."""
+"""Pose bodies, build rotations and project points, all with gradients."""
 
 import numpy as np
 import torch
@@ -10,7 +10,7 @@ from dynacam.pipeline.body.model import Body
 
 
 def from_6d(values: Tensor) -> Tensor:
-    """Rotations (..., 3, 3) from row-major 3×2 matrices (..., 6), whose columns are orthonormalised."""
+    """Build rotations (..., 3, 3) by orthonormalising the columns of row-major 3×2 matrices (..., 6)."""
     first, second = values.unflatten(-1, (3, 2)).unbind(-1)
     x = F.normalize(first, dim=-1)
     y = F.normalize(second - (x * second).sum(-1, keepdim=True) * x, dim=-1)
@@ -18,19 +18,25 @@ def from_6d(values: Tensor) -> Tensor:
 
 
 def along_ray(points: Tensor) -> Tensor:
-    """R_camera_ray: the upright frame that looks at each point. A body looks the same in it wherever it stands."""
+    """Return R_camera_ray, the upright frame whose z axis points at each point (..., 3).
+
+    A body with a given orientation in this frame looks the same wherever it stands in the picture.
+    """
     z = F.normalize(points, dim=-1)
     x = F.normalize(torch.stack([z[..., 2], torch.zeros_like(z[..., 0]), -z[..., 0]], -1), dim=-1)
     return torch.stack([x, torch.linalg.cross(z, x), z], -1)
 
 
 def project(points: Tensor, K: Tensor) -> Tensor:
-    """Pixels (..., P, 2) of points (..., P, 3) under intrinsics (..., 3, 3)."""
+    """Project points (..., P, 3) to pixels (..., P, 2) under intrinsics (..., 3, 3)."""
     return (points / points[..., 2:].clamp_min(0.1)) @ K[..., :2, :].mT
 
 
 class Skeleton(nn.Module):
-    """A body's joints and BODY-25 keypoints. Skinning is summed over each keypoint's vertices beforehand."""
+    """This module computes a body's joints and BODY-25 keypoints without building its mesh.
+
+    The skinning is summed over each keypoint's vertices beforehand.
+    """
 
     joint_basis: Tensor
     offset_basis: Tensor
@@ -47,7 +53,7 @@ class Skeleton(nn.Module):
             self.register_buffer(name, torch.tensor(value, dtype=torch.float32), persistent=False)
 
     def forward(self, R_parent_joint: Tensor, betas: Tensor) -> tuple[Tensor, Tensor]:
-        """Joints (N, 24, 3) and keypoints (N, 25, 3), about the midpoint of the hips."""
+        """Return joints (N, 24, 3) and keypoints (N, 25, 3), relative to the midpoint of the hips."""
         shape = F.pad(betas, (1, 0), value=1.0)
         R, joints = kinematics.forward(R_parent_joint, torch.einsum("jab,nb->nja", self.joint_basis, shape), torch)
         offsets = torch.einsum("kjab,nb->nkja", self.offset_basis, shape)

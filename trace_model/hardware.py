@@ -1,4 +1,4 @@
-"""Where the network runs, and the precision that it is trained in. It predicts in float32."""
+"""Choose the network's device and its training precision. Prediction always runs in float32."""
 
 import torch
 
@@ -8,7 +8,10 @@ def device() -> torch.device:
 
 
 def precision() -> str:
-    """The precision of training, as Accelerate names it. A processor that only emulates bfloat16 is faster without."""
+    """Return the training precision, as Accelerate names it.
+
+    A processor that only emulates bfloat16 is faster without it.
+    """
     if torch.cuda.is_available():
         return "bf16" if torch.cuda.is_bf16_supported(including_emulation=False) else "fp16"
     return "bf16" if torch.cpu._is_avx512_bf16_supported() else "no"

@@ -28,26 +28,31 @@ _SHORTEST_TRACK_S = 0.25
 
 @dataclass(frozen=True)
 class Options:
+    """These options control how detections become tracks."""
+
     online: bool = False
-    """No row depends on a later frame."""
+    """If set, no row depends on a later frame."""
     follow_first: bool = False
-    """Never forget the people of the first frame."""
+    """If set, the people of the first frame are never forgotten."""
     motion_offsets: bool = True
     world: bool = True
-    """Off, the camera's frame is taken for the world."""
+    """If off, the camera's frame is used as the world."""
     memory: MemorySettings = field(default_factory=MemorySettings)
     smoothing: Smoothing = field(default_factory=Smoothing)
 
 
 @dataclass(frozen=True)
-class Sighting:
-    """All that the network makes of one frame. Pixels are the canvas's."""
+class FrameDetections:
+    """This holds the network's output for one frame.
+
+    Pixels are the canvas's. The fields from `confidence` on have one row for each detection.
+    """
 
     time_s: float
     K: np.ndarray
     R_camera_world: np.ndarray
     background_px: np.ndarray
-    """(2, h, w)"""
+    """(2, h, w): the optical flow that the camera's motion alone causes."""
     confidence: np.ndarray
     code: np.ndarray
     offset: np.ndarray | None
@@ -61,8 +66,11 @@ class Sighting:
 @torch.inference_mode()
 def watch(
     network: Trace, frames: Iterable[tuple[float, np.ndarray]], K_first: np.ndarray, threshold: float
-) -> Iterator[Sighting]:
-    """`frames` are times with RGB pictures; `K_first` is in the canvas's pixels."""
+) -> Iterator[FrameDetections]:
+    """Run the network over a stream of frames in chunks, and yield each frame's detections above `threshold`.
+
+    `frames` are pairs of a time in seconds and an RGB picture. `K_first` is in the canvas's pixels.
+    """
     device, carry, previous_s = network.detection.anchors.device, Carry(), np.nan
     stream = ((time_s, network.canvas.holding(image)) for time_s, image in frames)
     network.eval()
@@ -83,16 +91,18 @@ def watch(
         picture = cells.picture.cpu().numpy()
         for k, time_s in enumerate(times):
             own: list = [None if array is None else array[picture == k] for array in arrays]
-            yield Sighting(time_s, cameras[0][k], cameras[1][k], cameras[2][k], *own)
+            yield FrameDetections(time_s, cameras[0][k], cameras[1][k], cameras[2][k], *own)
 
 
 def _background(field_px: np.ndarray, canvas: Canvas, code: np.ndarray) -> np.ndarray:
+    """Return the change in a position code that the background flow at its pixel implies."""
     cells = np.array(field_px.shape[:0:-1])
     column, row = np.clip((canvas.pixels_of(code) + 0.5) / canvas.size * cells, 0, cells - 1).astype(int)
     return np.array([0, field_px[1, row, column], field_px[0, row, column]]) / canvas.unit_px
 
 
-def _rows(seen: Sighting, frame: int, person: np.ndarray, K: np.ndarray, R: np.ndarray, canvas: Canvas) -> Rows:
+def _rows(seen: FrameDetections, frame: int, person: np.ndarray, K: np.ndarray, R: np.ndarray, canvas: Canvas) -> Rows:
+    """Convert one frame's identified detections to rows in the first frame's axes, given its camera `K` and `R`."""
     root = canvas.root_of(seen.code, K)
     R_world_ray = R.T @ along_ray(torch.from_numpy(root)).numpy()
     pose = np.concatenate([(R_world_ray @ seen.R_ray_body)[:, None], seen.R_parent_joint], 1)
@@ -102,10 +112,12 @@ def _rows(seen: Sighting, frame: int, person: np.ndarray, K: np.ndarray, R: np.n
     return rows.rows(person >= 0)
 
 
-def identify(sightings: Iterable[Sighting], canvas: Canvas, options: Options) -> Iterator[tuple[Sighting, np.ndarray]]:
-    """Each frame with the identity of each of its detections, or −1."""
+def identify(
+    detections: Iterable[FrameDetections], canvas: Canvas, options: Options
+) -> Iterator[tuple[FrameDetections, np.ndarray]]:
+    """Yield each frame with the identity of each of its detections, or −1 for one that is dropped."""
     memory = Memory(options.memory, options.follow_first)
-    for seen in sightings:
+    for seen in detections:
         offset, background = (
             seen.offset if options.motion_offsets else None,
             partial(_background, seen.background_px, canvas),
@@ -117,8 +129,12 @@ def identify(sightings: Iterable[Sighting], canvas: Canvas, options: Options) ->
 
 
 def assemble(
-    identified: Iterable[tuple[Sighting, np.ndarray]], network: Trace, body: Body, size: Size, options: Options
+    identified: Iterable[tuple[FrameDetections, np.ndarray]], network: Trace, body: Body, size: Size, options: Options
 ) -> Labels:
+    """Turn identified detections into labels with smoothed tracks, world paths and cameras.
+
+    `size` is that of the original pictures. Offline, very short tracks are dropped.
+    """
     canvas, parts, times, in_world = network.canvas, [], [], False
     Ks: list[np.ndarray] = []
     Rs: list[np.ndarray] = []
@@ -174,12 +190,16 @@ def run(
     K_first: np.ndarray | None = None,
     options: Options = Options(),
 ) -> Labels:
-    """Everyone in a video. `frames` are times with RGB pictures. Only the rows are kept in memory."""
+    """Detect, track and pose everyone in a video.
+
+    `frames` are pairs of a time in seconds and an RGB picture. They are streamed, and only the resulting rows stay in
+    memory. Without `K_first`, the paper's 50° camera is assumed.
+    """
     if network.design.body != body.name:
         raise InputError(f"this model was trained with the body {network.design.body}; give that file as --smpl")
     stream = iter(frames)
     first = next(stream)
     size = first[1].shape[1], first[1].shape[0]
     K = network.canvas.from_picture(size) @ (assumed_intrinsics(size) if K_first is None else K_first)
-    sightings = watch(network, chain([first], stream), K, options.memory.confidence)
-    return assemble(identify(sightings, network.canvas, options), network, body, size, options)
+    detections = watch(network, chain([first], stream), K, options.memory.confidence)
+    return assemble(identify(detections, network.canvas, options), network, body, size, options)

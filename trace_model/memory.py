@@ -1,4 +1,4 @@
-"""The memory unit: gives each frame's detections the identities of the people it has seen."""
+"""Implement TRACE's memory unit, which assigns identities to each frame's detections."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -8,18 +8,20 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 _SUBJECT_REACH = 4
-"""A newcomer is likelier to be a lost subject than anyone else who was lost."""
+"""Lost subjects are searched for more widely, as a newcomer is likelier to be one of them than another lost person."""
 
 
 @dataclass(frozen=True)
 class MemorySettings:
+    """These thresholds decide which detections are kept, matched, or made into new tracks."""
+
     confidence: float = 0.25
     starting_confidence: float = 0.5
     min_scale: float = 0.04
     duplicate_distance: float = 0.35
     match_limit: float = 0.9
     weights: tuple[float, float, float] = (1.6, 2.0, 12.0)
-    """Of metres across, metres down, and 1 / (1 + depth)."""
+    """These weight metres across, metres down, and 1 / (1 + depth) in the matching distance."""
     patience_s: float = 2.0
 
 
@@ -28,29 +30,35 @@ class _Track:
     identity: int
     code: np.ndarray
     own_rate: np.ndarray
-    """The change of code per second, without the camera's share."""
+    """This is the change of code per second, without the part that the camera causes."""
     seen_at_s: float
     kept: bool
 
 
 class Memory:
-    """It never looks back, so it serves online and offline alike."""
+    """The memory unit matches each frame's detections to the people that it has seen.
+
+    It never revises an earlier frame, so it serves both online and offline tracking.
+    """
 
     def __init__(self, settings: MemorySettings, keep_first: bool) -> None:
-        """`keep_first`: the people of the first frame are subjects, and are never forgotten."""
+        """Start with no tracks. With `keep_first`, the first frame's people are subjects, and are never forgotten."""
         self._settings, self._keep_first = settings, keep_first
         self._tracks: list[_Track] = []
         self._names, self._time_s = count(), np.nan
 
     def _distances(self, a: np.ndarray, b: np.ndarray, focal: float) -> np.ndarray:
-        """Between all pairs of codes. Sideways it is taken at a shared depth, so that errors of depth stay out."""
+        """Return the distances between all pairs of codes.
+
+        The sideways part is measured at the pair's shared depth, so that depth errors do not affect it.
+        """
         a, b = a.reshape(-1, 1, 3), b.reshape(1, -1, 3)
         sideways = (a - b)[..., [2, 1]] / ((a + b)[..., :1] / 2)
         nearness = a[..., :1] / (a[..., :1] + focal) - b[..., :1] / (b[..., :1] + focal)
         return np.asarray(np.linalg.norm(np.concatenate([sideways, nearness], -1) * self._settings.weights, axis=-1))
 
     def distinct(self, code: np.ndarray, confidence: np.ndarray, focal: float) -> list[int]:
-        """The detections that are not weak, tiny or duplicates."""
+        """Return the indices of the detections that are not weak, tiny or duplicates."""
         settings, apart = self._settings, self._distances(code, code, focal)
         kept: list[int] = []
         for k in np.argsort(-confidence, kind="stable").tolist():
@@ -68,9 +76,10 @@ class Memory:
         focal: float,
         background: Callable[[np.ndarray], np.ndarray],
     ) -> np.ndarray:
-        """An identity for each detection, or −1. `focal` is in the code's unit.
+        """Advance by one frame, and return an identity for each detection, or −1.
 
-        `background` gives the change of code that the camera alone has just caused at a code.
+        `focal` is in the code's unit. `background` maps a code to the change that the camera alone has just caused
+        there.
         """
         settings, first, step_s = self._settings, np.isnan(self._time_s), time_s - self._time_s
         tracks = [t for t in self._tracks if t.kept or time_s - t.seen_at_s <= settings.patience_s]

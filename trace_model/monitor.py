@@ -1,4 +1,4 @@
-"""What a run shows of itself: a log, curves and sample pictures."""
+"""Record a training run's progress as a log, curves and sample pictures."""
 
 import json
 from collections.abc import Callable
@@ -22,8 +22,10 @@ _COLUMNS = 5
 
 
 class Monitor:
+    """The monitor writes a run's log and pictures, and reports progress through `say`."""
+
     def __init__(self, out: Path, done: int, total: int, say: Callable[[str], None]) -> None:
-        """Lines after step `done` are dropped: those steps were never saved, and will be taken again."""
+        """Open the log, and drop its lines after step `done`: those steps were not saved, and will be repeated."""
         self._out, self._total, self._say = out, total, say
         log = out / LOG_FILE
         whole_lines = log.read_text(encoding="utf-8").split("\n")[:-1] if log.exists() else []
@@ -39,6 +41,7 @@ class Monitor:
             log.write(json.dumps(line) + "\n")
 
     def step(self, step: int, values: dict[str, float]) -> None:
+        """Log one step's values, and report their recent means at intervals."""
         self._write({"step": step, **{name: float(f"{value:.5g}") for name, value in values.items()}})
         if step % (every := max(min(self._total // 10, 200), 1)) == 0:
             recent = pd.DataFrame(self._lines[-every:]).mean()
@@ -46,6 +49,7 @@ class Monitor:
             self._say(f"step {step} of {self._total}: loss {recent['loss']:.1f}, {pace_s:.2f} s per step")
 
     def check(self, step: int, network: Trace, batch: Sample, body: Body, scores: dict[str, float | None]) -> None:
+        """Log validation scores, redraw the curves, and save pictures of predictions on `batch`."""
         if known := {name: value for name, value in scores.items() if value is not None}:
             self._write({"step": step, **{f"val {name}": value for name, value in known.items()}})
             self._say("validation: " + ", ".join(f"{name} {value:.3f}" for name, value in known.items()))

@@ -1,4 +1,4 @@
-"""The two presets. Everything that differs between them is a value here."""
+"""Define the `paper` and `small` presets. Everything that differs between them is a value here."""
 
 from typing import Literal
 
@@ -12,6 +12,8 @@ class _Frozen(BaseModel):
 
 
 class Architecture(_Frozen):
+    """These settings fix the network's structure. Every checkpoint stores them."""
+
     backbone: Literal["hrnet32", "resnet18"]
     flow: Literal["raft", "dis"]
     canvas: tuple[int, int]
@@ -23,44 +25,49 @@ class Architecture(_Frozen):
     bird_channels: int
     mlp_channels: int
     taps: tuple[int, int]
-    """Columns and rows of the points at which a person's features are read. The paper reads one, at the centre."""
+    """A person's features are read on a grid of this many columns and rows. The paper reads only the centre."""
     deform_channels: int
     offset_groups: int
     blocks: dict[Literal["offset", "motion", "mesh", "world"], int]
     body: str = OPEN_BODY
     temporal: bool = True
-    """Off, every frame stands alone: no flow, propagation, motion offsets or world head."""
+    """If off, every frame stands alone, with no flow, propagation, motion offsets or world head."""
     motion_offsets: bool = True
     world: bool = True
     camera_motion: bool = True
-    """Whether the world head is given the camera's motion as the background flow shows it."""
+    """If set, the world head is given the camera's motion as estimated from the background flow."""
 
     def single_frame(self) -> Architecture:
+        """Return the same architecture without any temporal part."""
         return self.model_copy(update=dict.fromkeys(("temporal", "motion_offsets", "world", "camera_motion"), False))
 
 
 class Stage(_Frozen):
+    """A stage is a part of training with its own batches, learning rate and frozen parts."""
+
     share: float
-    """Of all steps."""
+    """The stage takes this share of all steps."""
     batch: int
-    """Samples per step and process."""
+    """Each process takes this many samples per step."""
     frames: int
     gaps_s: tuple[float, float]
-    """Bounds on the time between a sample's frames; never less than the footage's own."""
+    """The time between a sample's frames lies in this range, but is never below the footage's frame time."""
     rate: float
     train_backbone: bool
     temporal: bool = True
 
 
 class Preset(_Frozen):
+    """A preset combines an architecture, a training schedule and the weights of the loss terms."""
+
     architecture: Architecture
     stages: tuple[Stage, ...]
     steps: int | None
-    """None for `epochs` passes over the data."""
+    """If None, training takes `epochs` passes over the data."""
     epochs: int = 50
     cosine_decay: bool
     far_emphasis: float
-    """The power of distance by which errors in the image are weighted up. At 1 they count in metres."""
+    """Errors in the image are weighted by distance to this power. At 1 they count in metres."""
     weights: dict[str, float]
 
 

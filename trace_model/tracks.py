@@ -1,4 +1,4 @@
-"""Turn one person's detections into a track: gaps filled, noise smoothed, and world steps added up."""
+"""Turn one person's detections into a track by filling gaps, smoothing, and summing world steps."""
 
 from dataclasses import dataclass
 
@@ -13,7 +13,10 @@ from dynacam.pipeline.table import Table
 
 @dataclass(frozen=True)
 class Rows(Table):
-    """Positions and orientations are in the first frame's axes, by the camera as it was seen."""
+    """Each row is one person in one frame.
+
+    Positions and orientations are rotated into the first frame's axes by the estimated camera.
+    """
 
     frame: np.ndarray
     person: np.ndarray
@@ -23,24 +26,25 @@ class Rows(Table):
     """(N, 24, 3, 3)"""
     betas: np.ndarray
     velocity: np.ndarray
-    """The world head's, like `R_world_body`."""
+    """(N, 3) in metres per second. This and `R_world_body` come from the world head."""
     R_world_body: np.ndarray
 
 
 @dataclass(frozen=True)
 class Smoothing:
-    """Time constants in seconds."""
+    """These are the time constants of the smoothing filters, in seconds."""
 
     pose_s: float = 0.08
     across_s: float = 0.05
     depth_s: float = 0.2
     shape_s: float = 2.0
     pull_across_s: float = 0.1
-    """How soon the summed steps are drawn back to where the person is seen, across the line of sight."""
+    """The summed steps return to the person's observed position this fast, across the line of sight."""
     pull_along_s: float = 1.0
 
 
 def low_pass(values: np.ndarray, frames: float, online: bool) -> np.ndarray:
+    """Smooth along the first axis over about `frames` frames: exponentially online, with a Gaussian offline."""
     if online:
         keep = np.exp(-1 / max(frames, 1e-3))
         return np.asarray(lfilter([1 - keep], [1, -keep], values - values[0], axis=0) + values[0])
@@ -48,7 +52,7 @@ def low_pass(values: np.ndarray, frames: float, online: bool) -> np.ndarray:
 
 
 def _filled(rows: Rows, online: bool) -> Rows:
-    """A row for every frame from the first to the last: held online, interpolated offline."""
+    """Give a track a row in every frame from its first to its last. Gaps are held online, and interpolated offline."""
     frames = np.arange(rows.frame[0], rows.frame[-1] + 1)
     if online or len(frames) == len(rows):
         values = vars(rows.rows(np.searchsorted(rows.frame, frames, "right") - 1))
@@ -61,9 +65,10 @@ def _filled(rows: Rows, online: bool) -> Rows:
 def finish(
     rows: Rows, time_s: np.ndarray, step_s: float, smoothing: Smoothing, online: bool, anchored: bool
 ) -> tuple[Rows, np.ndarray]:
-    """The smooth track, and its world path. A bridged row has confidence 0; online there are none.
+    """Return the smoothed track and its world path (N, 3).
 
-    `anchored` says that the camera's motion was estimated, so that `root` is itself a noisy world path.
+    Rows that fill a gap have confidence 0, and are left out online. `anchored` says that the camera's motion was
+    estimated, so that `root` is itself a noisy world path.
     """
     rows = _filled(rows, online)
 

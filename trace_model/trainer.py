@@ -1,4 +1,7 @@
-"""Train on Accelerate. A step depends only on the settings, the data and its number, so a resumed run is exact."""
+"""Train the network with Accelerate.
+
+A step depends only on the settings, the data and its number, so a resumed run equals an uninterrupted one.
+"""
 
 import math
 import time
@@ -29,12 +32,14 @@ from dynacam.trace_model.settings import Preset, Stage
 Validate = Callable[[Trace], dict[str, float | None]]
 STATE_FILE = "state.safetensors"
 _WARM_UP_STEPS = 100
-_SETTLED_RATE = 0.15
-"""Of a stage's rate, for the heads that an earlier stage has already trained."""
+_FINE_TUNING_SHARE = 0.15
+"""Parts that an earlier stage has already trained get this share of the learning rate."""
 
 
 @dataclass(frozen=True)
 class Training:
+    """This describes a training run: its data, its preset and its starting weights."""
+
     datasets: tuple[Path, ...]
     preset: Preset
     seed: int = 0
@@ -46,19 +51,21 @@ class Training:
     backbone: Path | None = None
     flow: Path | None = None
     start_from: Path | None = None
-    """A checkpoint whose weights replace the pretrained ones, wherever they fit."""
+    """This checkpoint's weights replace the pretrained ones wherever their names and shapes match."""
     loaders: int | None = None
     save_every_s: float = 60.0
     validations: int = 4
 
 
 def _schedule(preset: Preset, total: int) -> list[tuple[Stage, range]]:
+    """Divide `total` steps among the preset's stages."""
     shares = torch.tensor([0, *(stage.share for stage in preset.stages)]).cumsum(0)
     ends = (shares / shares[-1] * total).round().int().tolist()
     return [(stage, range(a, b)) for stage, a, b in zip(preset.stages, ends, ends[1:], strict=False)]
 
 
-def _rate(preset: Preset, stage: Stage, steps: range, step: int) -> float:
+def _learning_rate(preset: Preset, stage: Stage, steps: range, step: int) -> float:
+    """Return a step's learning rate: constant, or with warm-up and cosine decay within each stage."""
     done = step - steps.start
     if not preset.cosine_decay:
         return stage.rate
@@ -66,24 +73,30 @@ def _rate(preset: Preset, stage: Stage, steps: range, step: int) -> float:
     return stage.rate * warm * (0.51 + 0.49 * math.cos(math.pi * done / len(steps)))
 
 
-def _batches(data: ClipDataset, stage: Stage, steps: range, job: Training, team: Accelerator) -> Iterator[Sample]:
+def _batches(
+    data: ClipDataset, stage: Stage, steps: range, job: Training, accelerator: Accelerator
+) -> Iterator[Sample]:
+    """Load this process's batch for each step. Sample indices follow from the step and the process alone."""
     data = copy(data)
     data.frames, data.gaps_s = stage.frames, stage.gaps_s
-    firsts = ((step * team.num_processes + team.process_index) << 12 for step in steps)
-    spare = available_cores() // team.num_processes - 1 if team.device.type != "cpu" else 0
+    firsts = ((step * accelerator.num_processes + accelerator.process_index) << 12 for step in steps)
+    spare = available_cores() // accelerator.num_processes - 1 if accelerator.device.type != "cpu" else 0
     loader = DataLoader(
         data,
         batch_sampler=[list(range(first, first + stage.batch)) for first in firsts],
         num_workers=min(spare, 8) if job.loaders is None else job.loaders,
     )
-    return (send_to_device(batch, team.device) for batch in loader)
+    return (send_to_device(batch, accelerator.device) for batch in loader)
 
 
 def _optimiser(network: Trace) -> torch.optim.Optimizer:
+    """Create AdamW with two parameter groups: the single-frame parts, then the temporal ones."""
     temporal = [part for part in (network.propagation, network.motion, network.world) if part is not None]
-    late = {id(p) for part in temporal for p in part.parameters()}
+    temporal_ids = {id(p) for part in temporal for p in part.parameters()}
     trainable = [p for p in network.parameters() if p.requires_grad]
-    groups = [{"params": [p for p in trainable if (id(p) in late) == is_late]} for is_late in (False, True)]
+    groups = [
+        {"params": [p for p in trainable if (id(p) in temporal_ids) == is_temporal]} for is_temporal in (False, True)
+    ]
     return torch.optim.AdamW(groups, weight_decay=0.02, betas=(0.9, 0.99), fused=True)
 
 
@@ -94,8 +107,10 @@ def _save(out: Path, network: Trace, optimiser: torch.optim.Optimizer, facts: di
     weights.save(out / weights.MODEL_FILE, network.state_dict(), facts)
 
 
-def _begin(job: Training, out: Path, network: Trace, optimiser: torch.optim.Optimizer, facts: dict[str, Any]) -> int:
-    """Load what the run starts or goes on from. Gives the number of steps already taken."""
+def _resume_or_initialise(
+    job: Training, out: Path, network: Trace, optimiser: torch.optim.Optimizer, facts: dict[str, Any]
+) -> int:
+    """Load the saved state of the run, or else its starting weights. Return the number of steps already taken."""
     if (out / STATE_FILE).exists():
         tensors, earlier = weights.read(out / STATE_FILE)
         if changed := [name for name, value in facts.items() if earlier.get(name) != value]:
@@ -123,17 +138,20 @@ def _begin(job: Training, out: Path, network: Trace, optimiser: torch.optim.Opti
 
 
 def claim_run(out: Path) -> None:
-    """The log marks a folder as a run's."""
+    """Mark `out` as a run's folder by creating its log. A folder that holds other files is refused."""
     claim_folder(out, LOG_FILE)
     out.mkdir(parents=True, exist_ok=True)
     (out / LOG_FILE).touch()
 
 
 def train(job: Training, out: Path, validate: Validate | None = None, say: Callable[[str], None] = print) -> None:
-    """Run it again to go on from the last saved step. Under `torchrun`, all processes call it."""
+    """Train into the folder `out`, resuming from its last saved step if there is one.
+
+    Under `torchrun`, all processes call this.
+    """
     preset, body = job.preset, load_body(job.smpl)
     preset = preset.model_copy(update={"architecture": preset.architecture.model_copy(update={"body": body.name})})
-    team = Accelerator(
+    accelerator = Accelerator(
         cpu=not torch.cuda.is_available(),
         mixed_precision=precision(),
         kwargs_handlers=[DistributedDataParallelKwargs(find_unused_parameters=True)],
@@ -148,38 +166,38 @@ def train(job: Training, out: Path, validate: Validate | None = None, say: Calla
         seed=job.seed,
         smpl=job.smpl,
     )
-    total = preset.steps or max(preset.epochs * len(data) // (preset.stages[0].batch * team.num_processes), 1)
+    total = preset.steps or max(preset.epochs * len(data) // (preset.stages[0].batch * accelerator.num_processes), 1)
     facts = {
         "preset": preset.model_dump(mode="json"),
         "seed": job.seed,
         "set of data": data.hashes,
         "way of sampling": [job.fresh, job.split, job.shares and list(job.shares), job.augment],
-        "number of processes": team.num_processes,
+        "number of processes": accelerator.num_processes,
     }
     claim_folder(out, LOG_FILE)
     torch.manual_seed(job.seed)
-    network = Trace(preset.architecture).to(team.device)
+    network = Trace(preset.architecture).to(accelerator.device)
     optimiser = _optimiser(network)
-    done = _begin(job, out, network, optimiser, facts)
-    with team.local_main_process_first():
+    done = _resume_or_initialise(job, out, network, optimiser, facts)
+    with accelerator.local_main_process_first():
         data.prepare()
-    objective, optimiser = team.prepare(Objective(network, preset, body), optimiser)
-    monitor = Monitor(out, done, total, say) if team.is_main_process else None
+    objective, optimiser = accelerator.prepare(Objective(network, preset, body), optimiser)
+    monitor = Monitor(out, done, total, say) if accelerator.is_main_process else None
 
-    saved_at, settled = time.monotonic(), False
+    saved_at, fine_tuning = time.monotonic(), False
     for stage, steps in _schedule(preset, total):
         network.train_backbone, network.temporal = stage.train_backbone, stage.temporal
         left = range(max(done, steps.start), steps.stop)
         asked_at = time.monotonic()
-        for step, batch in zip(left, _batches(data, stage, left, job, team), strict=True):
-            loaded_at, rate = time.monotonic(), _rate(preset, stage, steps, step)
-            torch.manual_seed(hash((job.seed, step, team.process_index)))
-            for group, share in zip(optimiser.param_groups, (_SETTLED_RATE if settled else 1, 1), strict=True):
+        for step, batch in zip(left, _batches(data, stage, left, job, accelerator), strict=True):
+            loaded_at, rate = time.monotonic(), _learning_rate(preset, stage, steps, step)
+            torch.manual_seed(hash((job.seed, step, accelerator.process_index)))
+            for group, share in zip(optimiser.param_groups, (_FINE_TUNING_SHARE if fine_tuning else 1, 1), strict=True):
                 group["lr"] = rate * share
             loss, terms = objective.train()(batch)
-            team.backward(loss)
-            size = team.clip_grad_norm_(network.parameters(), 1000.0)
-            if size is not None and (size.isfinite() or team.scaler is not None):
+            accelerator.backward(loss)
+            gradient_norm = accelerator.clip_grad_norm_(network.parameters(), 1000.0)
+            if gradient_norm is not None and (gradient_norm.isfinite() or accelerator.scaler is not None):
                 optimiser.step()
             optimiser.zero_grad()
             if monitor is not None:
@@ -192,6 +210,6 @@ def train(job: Training, out: Path, validate: Validate | None = None, say: Calla
                     _save(out, network, optimiser, facts | {"step": step + 1})
                     saved_at = time.monotonic()
             asked_at = time.monotonic()
-        settled = not stage.temporal
-    team.wait_for_everyone()
-    team.end_training()
+        fine_tuning = not stage.temporal
+    accelerator.wait_for_everyone()
+    accelerator.end_training()

@@ -1,4 +1,4 @@
-"""Checkpoints, and the pretrained weights that training starts from."""
+"""Save and load checkpoints, and load the pretrained weights that training starts from."""
 
 import json
 from pathlib import Path
@@ -23,11 +23,13 @@ MODEL_FILE = "model.safetensors"
 
 
 def save(path: Path, tensors: dict[str, Tensor], facts: dict[str, Any]) -> None:
+    """Write a checkpoint atomically, with `facts` as JSON in its metadata."""
     with atomic(path) as scratch:
         save_file({name: t.contiguous() for name, t in tensors.items()}, scratch, {"dynacam": json.dumps(facts)})
 
 
 def read(path: Path) -> tuple[dict[str, Tensor], dict[str, Any]]:
+    """Return a checkpoint's tensors and facts."""
     try:
         with safe_open(path, "pt") as file:
             return load_file(path), json.loads((file.metadata() or {})["dynacam"])
@@ -36,11 +38,12 @@ def read(path: Path) -> tuple[dict[str, Tensor], dict[str, Any]]:
 
 
 def checkpoint_file(checkpoint: Path | None) -> Path:
-    """A run's folder or a file; by default the shipped `small` model."""
+    """Return the model file of a run's folder, or the given file, or by default the shipped `small` model."""
     return SHIPPED if checkpoint is None else checkpoint / MODEL_FILE if checkpoint.is_dir() else checkpoint
 
 
 def load_network(checkpoint: Path | None = None) -> Trace:
+    """Build the network that a checkpoint describes, with its weights, in evaluation mode."""
     tensors, facts = read(path := checkpoint_file(checkpoint))
     try:
         network = Trace(Architecture.model_validate(facts["preset"]["architecture"]))
@@ -50,8 +53,8 @@ def load_network(checkpoint: Path | None = None) -> Trace:
     return network.eval()
 
 
-def _fill(module: nn.Module, path: Path) -> str:
-    """Load the part of a file that fits the module, under whatever prefix it has there. Gives that prefix."""
+def _load_matching(module: nn.Module, path: Path) -> str:
+    """Load the module's weights from a file that may store them under any prefix, and return that prefix."""
     try:
         stored: Any = load_file(path) if path.suffix == ".safetensors" else pickles.load(path)
     except (OSError, SafetensorError) as error:
@@ -69,10 +72,13 @@ def _fill(module: nn.Module, path: Path) -> str:
 
 
 def load_backbones(network: Trace, image_weights: Path | None, flow_weights: Path | None) -> None:
-    """Backbones are frozen for part of the training, so there is no way on without their weights."""
+    """Load pretrained image and flow backbones from the given files, or download them.
+
+    Backbones are frozen for part of the training, so missing weights are an error.
+    """
     backbone = network.backbone
     try:
-        prefix = _fill(backbone.trunk, image_weights or from_hub(backbone.hub_repo, "model.safetensors"))
+        prefix = _load_matching(backbone.trunk, image_weights or from_hub(backbone.hub_repo, "model.safetensors"))
     except HubRefusal as error:
         raise InputError(f"{error}. Random weights will not be frozen: give --backbone FILE") from error
     if prefix.endswith("backbone."):
@@ -81,7 +87,7 @@ def load_backbones(network: Trace, image_weights: Path | None, flow_weights: Pat
         backbone.spread.fill_(127.5)
     if isinstance(network.flow, Raft):
         if flow_weights is not None:
-            _fill(network.flow.trunk, flow_weights)
+            _load_matching(network.flow.trunk, flow_weights)
             return
         from torchvision.models.optical_flow import Raft_Large_Weights
 

@@ -24,11 +24,13 @@ WRITERS: dict[str, Callable[[Iterable[Item], Path, Options], Iterator[str]]] = {
     "amass": motion.write_amass,
     "csv": flat.write_csv,
 }
-"""Each yields notes on what it had to leave out or change."""
+"""Each writer fills a folder, and yields notes on what it had to leave out or change."""
 
 
 @dataclass(frozen=True)
 class Exported:
+    """This reports how many clips an export read, and what it left out or changed."""
+
     clips: int
     notes: list[str] = field(default_factory=list)
 

@@ -1,4 +1,4 @@
-"""COCO keypoints, and CSV."""
+"""Write COCO keypoints and CSV tables."""
 
 import json
 from collections import defaultdict
@@ -27,11 +27,14 @@ _CATEGORY = {
     + _SHOULDERS_AND_HIPS,
 }
 _BODY_SHARE_OF_BOX = 0.53
-"""COCO's `area` is the mask's. Its keypoint evaluator takes this share of the box where there is none."""
+"""COCO's `area` is the mask's. Without a mask, its keypoint evaluator takes this share of the box."""
 
 
 def _coco_points(labels: Labels) -> np.ndarray:
-    """(N, 17, 3). The flag is 0 outside the picture or in a rejected row, 1 for a hidden person, and otherwise 2."""
+    """Return COCO keypoints (N, 17, 3).
+
+    The visibility flag is 0 outside the picture or in a rejected row, 1 for a hidden person, and otherwise 2.
+    """
     pixels = np.full((len(labels), 25, 2), np.nan) if labels.keypoints_observed is None else labels.keypoints_observed
     # COCO's origin is the corner of the first pixel.
     pixels = (pixels if labels.keypoints_2d is None else labels.keypoints_2d)[:, COCO17, :2].astype(float) + 0.5
@@ -45,7 +48,7 @@ def _image_name(clip: str, frame: int) -> str:
 
 
 def write_coco(items: Iterable[Item], out: Path, options: Options) -> Iterator[str]:
-    """One file for each split. A rejected row is a crowd, which evaluators ignore."""
+    """Write frames, and one annotation file for each split. A rejected row is a crowd, which evaluators ignore."""
     files: dict[str, dict[str, list[Any]]] = defaultdict(
         lambda: {"images": [], "annotations": [], "categories": [_CATEGORY]}
     )
@@ -89,7 +92,10 @@ def _save(path: Path, columns: dict[str, np.ndarray]) -> None:
 
 
 def write_csv(items: Iterable[Item], out: Path, options: Options) -> Iterator[str]:
-    """In the labels' own world. Every cell is a number, or empty where unknown."""
+    """Write each clip's people and camera as tables, in the labels' own world.
+
+    Every cell is a number, or empty where the value is unknown.
+    """
     metres = "x_m", "y_m", "z_m"
     for item in items:
         labels, frames = item.labels, np.arange(len(item.labels.time_s))

@@ -1,4 +1,4 @@
-"""What an exporter is given."""
+"""Define the input that all exporters take, and write video frames as image files."""
 
 from collections import deque
 from collections.abc import Callable
@@ -17,13 +17,17 @@ from dynacam.pipeline.video.decode import Video, decode
 
 @dataclass(frozen=True)
 class Options:
+    """These are the user's choices for an export."""
+
     smpl: Path | None = None
     into_split: str | None = None
-    """Replaces every clip's own."""
+    """If set, this replaces every clip's own split."""
 
 
 @dataclass(frozen=True)
 class Item:
+    """An item is one clip to export, with its video and a prediction if it has them."""
+
     id: str
     labels: Labels
     video: Path | None
@@ -33,6 +37,8 @@ class Item:
 
 
 def write_frames(video: Path | None, file_of: Callable[[int], Path]) -> None:
+    """Decode a video, and save frame k as the image `file_of(k)`. Without a video, do nothing."""
+
     def write(index: int, image: np.ndarray) -> None:
         with atomic(path := file_of(index)) as scratch:
             cv2.imencode(path.suffix, cv2.cvtColor(image, cv2.COLOR_RGB2BGR))[1].tofile(scratch)

@@ -1,4 +1,4 @@
-"""glTF, BVH and AMASS: people standing upright on the floor, in their accepted frames."""
+"""Write glTF, BVH and AMASS files, which hold people's accepted frames, upright on the floor."""
 
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -36,13 +36,14 @@ def _no_body(item: Item) -> str:
 
 
 def _runs(labels: Labels) -> Iterator[tuple[str, Labels]]:
-    """These formats have no gaps, so each unbroken stretch of a person is a file, named by its first frame."""
+    """Yield each unbroken stretch of each person, named by its first frame. These formats cannot hold gaps."""
     for person, track in tracks_of(labels).items():
         for rows in np.split(np.arange(len(track)), np.flatnonzero(np.diff(track.frame) > 1) + 1):
             yield f"person_{person}_from_{track.frame[rows[0]]:06d}", track.rows(rows)
 
 
 def write_gltf(items: Iterable[Item], out: Path, options: Options) -> Iterator[str]:
+    """Write each clip as one .glb file with its animated people and camera."""
     for item in items:
         if (body := _body(item, options)) is None:
             yield _no_body(item)
@@ -52,7 +53,7 @@ def write_gltf(items: Iterable[Item], out: Path, options: Options) -> Iterator[s
 
 
 def _hierarchy(joint: int, rest: np.ndarray, order: list[int]) -> list[str]:
-    """`order` gets the joints as the file has them."""
+    """Return the BVH lines of a joint and its descendants, and append the joints to `order` as they are written."""
     order.append(joint)
     offset = rest[joint] - rest[SMPL_PARENTS[joint]] if joint else np.zeros(3)
     channels = ["Xposition", "Yposition", "Zposition"] * (joint == 0) + ["Zrotation", "Xrotation", "Yrotation"]
@@ -65,6 +66,7 @@ def _hierarchy(joint: int, rest: np.ndarray, order: list[int]) -> list[str]:
 
 
 def write_bvh(items: Iterable[Item], out: Path, options: Options) -> Iterator[str]:
+    """Write each unbroken stretch of each person as a BVH file, in metres, with their median shape."""
     for item in items:
         if (body := _body(item, options)) is None:
             yield _no_body(item)
@@ -84,7 +86,10 @@ def write_bvh(items: Iterable[Item], out: Path, options: Options) -> Iterator[st
 
 
 def write_amass(items: Iterable[Item], out: Path, options: Options) -> Iterator[str]:
-    """z is up. `trans` puts SMPL's hips where the labels have them."""
+    """Write each unbroken stretch of each person as an AMASS file, with z up.
+
+    `trans` puts SMPL's hips where the labels have them.
+    """
     for item in items:
         if not _has_bodies(item.labels):
             yield _no_body(item)

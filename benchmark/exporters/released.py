@@ -1,4 +1,7 @@
-"""The released DynaCam's layout. Its world is each clip's first camera, and `world_trans` the midpoint of the hips."""
+"""Write the layout of the released DynaCam dataset.
+
+Its world is each clip's first camera, and `world_trans` is the midpoint of the hips.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -25,7 +28,10 @@ _LEAST_SPREAD_M2 = 1e-10
 
 
 def _dense(labels: Labels, rotating: bool) -> np.ndarray | None:
-    """Rows (P, T). The format has no mask, so it gets the first person's frames, and those who are in all of them."""
+    """Choose the rows (P, T) to export, or return None if no one's path can be evaluated.
+
+    The format has no mask, so it gets the first usable person's frames, and the people who are in all of them.
+    """
     people = people_in_order(labels)
 
     def can_lead(rows: np.ndarray) -> bool:
@@ -44,6 +50,7 @@ def _with_confidence(pixels: np.ndarray) -> np.ndarray:
 
 
 def _entry(labels: Labels, rows: np.ndarray, betas: np.ndarray, rotating: bool) -> dict[str, Any]:
+    """Build one sequence's annotations from the chosen rows (P, T)."""
     frames, pose = labels.frame[rows[0]], labels["pose"][rows].astype(float)
     T, root, orientation = labels["T_camera_world"][frames], labels["root_world"][rows], pose[:, :, 0].copy()
     pose[:, :, 0] = rotations.log(T[:, :3, :3] @ rotations.exp(orientation))
@@ -74,7 +81,10 @@ def _save(path: Path, **entries: Any) -> None:
 
 
 def _as_trace(predicted: Labels, leader: int) -> dict[str, np.ndarray]:
-    """The evaluator takes a rotating clip's first row in each frame, so the leader's own row goes first."""
+    """Arrange a prediction in TRACE's output layout.
+
+    The evaluator takes the first row in each frame of a rotating clip, so the row of the person `leader` goes first.
+    """
     predicted = predicted.rows(np.isfinite(predicted["root_world"]).all(1))
     predicted = in_first_camera(predicted.with_arrays(T_camera_world=cameras_of(predicted)))
     predicted = predicted.rows(np.argsort(predicted.person_id != leader, kind="stable"))
@@ -88,6 +98,7 @@ def _as_trace(predicted: Labels, leader: int) -> dict[str, np.ndarray]:
 
 
 def write(items: Iterable[Item], out: Path, options: Options) -> Iterator[str]:
+    """Write frames, the annotation files of all six splits, and any predictions."""
     splits: dict[str, dict[str, Any]] = defaultdict(dict)
     for item in items:
         if lacking := [key for key in _NEEDED if getattr(item.labels, key) is None]:

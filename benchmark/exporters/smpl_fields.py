@@ -1,4 +1,4 @@
-"""Shapes for formats whose readers will pose SMPL."""
+"""Provide body shapes for formats whose readers will pose SMPL."""
 
 from pathlib import Path
 
@@ -14,14 +14,17 @@ _PRIOR_M = 0.01
 
 
 def _measures(body: Body) -> np.ndarray:
-    """(M, 11): what two bodies can be compared by. That is their limbs about the hips, and above all their stature."""
+    """Return the measurements by which two body models are compared, as a basis (M, 11) over their shapes.
+
+    They are the limb joints relative to the hips and, with a larger weight, the stature.
+    """
     return np.vstack(
         [(body.keypoint_basis[LIMBS] - body.keypoint_basis[PELVIS]).reshape(-1, 11), 5 * body.stature_basis]
     )
 
 
 def smpl_betas(labels: Labels, smpl: Path | None) -> np.ndarray | None:
-    """The labels' own if they are SMPL's, or else refitted. None if neither can be had."""
+    """Return the labels' shapes if they are SMPL's, or else refit them to `smpl`, or else return None."""
     if body_family(labels) == "smpl":
         return labels.betas
     if smpl is None or body_family(labels) != OPEN_BODY or labels.betas is None:

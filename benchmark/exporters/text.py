@@ -1,4 +1,4 @@
-"""MOTChallenge and TUM text."""
+"""Write MOTChallenge and TUM text files."""
 
 from collections.abc import Iterable, Iterator
 from functools import partial
@@ -23,7 +23,7 @@ def _save(path: Path, table: np.ndarray, pattern: str) -> None:
 
 
 def _mot(path: Path, labels: Labels, box: np.ndarray, is_truth: bool) -> None:
-    """Identities count from 1. A rejected row of the truth is a distractor, which evaluators ignore."""
+    """Write one MOT file. Identities count from 1, and a rejected true row is a distractor, which evaluators ignore."""
     identity = labels.person_id + 1
     identity = np.where(identity > 0, identity, identity.max(initial=0) + 1 - identity)
     table = np.column_stack([labels.frame + 1, identity, box[:, :2] + CORNER_SHIFT_PX, boxes.extent(box)])
@@ -38,6 +38,7 @@ def _frame_file(folder: Path, frame: int) -> Path:
 
 
 def write_mot(items: Iterable[Item], out: Path, options: Options) -> Iterator[str]:
+    """Write the truth as MOTChallenge sequences with their frames, or predictions as one file for each clip."""
     for item in items:
         labels, folder = item.labels, out / item.id
         if (box := boxes_of(labels)) is None:
@@ -64,7 +65,10 @@ def _tum(path: Path, time_s: np.ndarray, position: np.ndarray, turn: Rotation) -
 
 
 def write_tum(items: Iterable[Item], out: Path, options: Options) -> Iterator[str]:
-    """Times count from the clip's start. People have their accepted rows only."""
+    """Write the camera's and each person's trajectory.
+
+    Times count from the clip's start. People have only their accepted rows.
+    """
     for item in items:
         labels, time_s = item.labels, item.labels.time_s - item.labels.time_s[:1]
         if labels.T_camera_world is not None:

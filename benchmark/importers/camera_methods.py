@@ -1,4 +1,4 @@
-"""TRACE, GLAMR, BEV and BEV+DPVO: the methods of the TRACE paper, which all give image points."""
+"""Read the output of TRACE, GLAMR, BEV and BEV+DPVO, the methods of the TRACE paper. All give 2D points."""
 
 import re
 from pathlib import Path
@@ -20,12 +20,12 @@ from dynacam.pipeline.odometry.from_people import cameras_from_people
 from dynacam.pipeline.skeleton import REGRESSED_HIPS, TRACE44, as_body25, reordered
 
 _GLAMR_SLOTS = {"hip": 1, "knee": 4, "ankle": 7, "shoulder": 20, "elbow": 22}
-"""Of the left one among its 26 points; the right one follows."""
+"""These index the left joints among GLAMR's 26 points. Each right joint follows its left one."""
 _BEV_FOV_DEG = 60.0
 
 
 def _linked(frame: np.ndarray, box: np.ndarray) -> np.ndarray:
-    """Identities for a file without any: each box continues the track that it overlaps most."""
+    """Assign identities to boxes that have none. Each box continues the track that it overlaps most."""
     person, last = np.zeros(len(frame), int), np.zeros((0, 4))
     for rows in groups(frame).values():
         overlap = np.nan_to_num(boxes.iou(box[rows, None], last))
@@ -39,12 +39,15 @@ def _linked(frame: np.ndarray, box: np.ndarray) -> np.ndarray:
 
 
 def _seen(frame: np.ndarray, pixels: np.ndarray, person: np.ndarray | None, **arrays: np.ndarray | None) -> Labels:
-    """`pixels` begin with SMPL's joints, and go on in TRACE's order."""
+    """Build labels from 2D points, linking boxes by overlap if identities are missing or repeated.
+
+    `pixels` begin with SMPL's joints, and continue in TRACE's order.
+    """
     box = person_box(pixels[:, :35])
     if person is None or len(np.unique(np.column_stack([frame, person]), axis=0)) < len(frame):
         person = _linked(frame, box)
     keypoints = as_body25(pixels[:, :35], TRACE44[: min(pixels.shape[1], 35)])
-    return convert.bare(frame.max(initial=-1) + 1, frame, person, box_xyxy=box, keypoints_2d=keypoints, **arrays)
+    return convert.new_labels(frame.max(initial=-1) + 1, frame, person, box_xyxy=box, keypoints_2d=keypoints, **arrays)
 
 
 def _pixels(field: Fields, *rows: str) -> np.ndarray:
@@ -55,16 +58,18 @@ def _pixels(field: Fields, *rows: str) -> np.ndarray:
 
 
 def _slots(pixels: np.ndarray) -> np.ndarray:
+    """Cut or pad pixels (N, J, 2) to TRACE's 44 points."""
     return np.pad(pixels[:, :44], ((0, 0), (0, max(44 - pixels.shape[1], 0)), (0, 0)), constant_values=np.nan)
 
 
 def _with_joints(labels: Labels, joints: np.ndarray, R_world_camera: np.ndarray) -> Labels:
-    """From TRACE's first 35 joints in the camera's axes."""
+    """Add world joints and keypoints, from TRACE's first 35 joints in the camera's axes."""
     joints = (joints - joints[:, 1:3].mean(1, keepdims=True)) @ R_world_camera.mT + labels["root_world"][:, None]
     return labels.with_arrays(joints_world=joints[:, :24], keypoints_world=as_body25(joints[:, :35], TRACE44[:35]))
 
 
 def trace(file: Path, options: Options, truth: Labels | None) -> Labels:
+    """Read one clip of TRACE's output. Its cameras are derived from each person's two orientations."""
     data = Fields.of(file)["outputs"]
     frame, pixels = data["reorganize_idx"].frames("N"), _pixels(data["pj2d_org"], "N")
     thetas = data["smpl_thetas"].array("N", 24, 3) if "smpl_thetas" in data else None
@@ -92,13 +97,16 @@ def trace(file: Path, options: Options, truth: Labels | None) -> Labels:
 
 
 def glamr(file: Path, options: Options, truth: Labels | None) -> Labels:
-    """Its root is SMPL's joint 0, about 9 cm above the hips. That is corrected only with the user's SMPL."""
+    """Read one clip of GLAMR's output.
+
+    Its root is SMPL's joint 0, about 9 cm above the hips. That is corrected only with the user's SMPL.
+    """
     data, parts = Fields.of(file), []
     names = [""] * 26
     for part, slot in _GLAMR_SLOTS.items():
         names[slot : slot + 2] = f"left_{part}", f"right_{part}"
     for person in data["person_data"].names():
-        own = data["person_data"][person].alone()
+        own = data["person_data"][person].with_own_sizes()
         root, index = own["root_trans_world"].array("T", 3), own["frame2ind"]
         frame = Fields(index.names(), own.file, index.name).frames("N")
         rows = np.array([int(index[key].whole(below=len(root))) for key in index.names()], int)
@@ -109,7 +117,7 @@ def glamr(file: Path, options: Options, truth: Labels | None) -> Labels:
         identity = Fields(person, own.file, own.name).whole()
         parts.append((frame, np.full(len(frame), identity), pixels[rows], root[rows], pose[rows], betas[rows]))
     if not parts:
-        return convert.bare(0, np.zeros(0, int), np.zeros(0, int))
+        return convert.new_labels(0, np.zeros(0, int), np.zeros(0, int))
     frame, person, pixels, root, pose, betas = map(np.concatenate, zip(*parts, strict=True))
     # The released evaluator compares GLAMR's hips with the regressed ones, not with SMPL's.
     slots = np.nan_to_num(pixels, nan=ABSENT)
@@ -128,10 +136,13 @@ def glamr(file: Path, options: Options, truth: Labels | None) -> Labels:
 
 
 def bev_dpvo(file: Path, options: Options, truth: Labels | None) -> Labels:
+    """Read one clip of BEV+DPVO's output. It has no identities, so boxes are linked by overlap."""
     data, parts = Fields.of(file)["results"], []
     rows = {frame: k + 1 for k, frame in enumerate(np.flatnonzero(data["frame2ind"].array("frames")).tolist())} | {0: 0}
     for frame, row in sorted(rows.items()):
-        pixels, root, turn = (data[key][row].alone() for key in ("pj2d_org", "root_trans_world", "smpl_orient_world"))
+        pixels, root, turn = (
+            data[key][row].with_own_sizes() for key in ("pj2d_org", "root_trans_world", "smpl_orient_world")
+        )
         people = ["P"] if np.ndim(pixels.value) == 3 else []
         found = _pixels(pixels, *people)
         found = found.reshape(-1, *found.shape[-2:])[:, :35]
@@ -143,10 +154,13 @@ def bev_dpvo(file: Path, options: Options, truth: Labels | None) -> Labels:
 
 
 def bev(path: Path, options: Options, truth: Labels | None) -> Labels:
-    """The camera's frame is all the world it has. The last number in a frame's name is its index, from 0."""
+    """Read one clip of BEV's output, using the camera's frame as the world.
+
+    The last number in a frame's name is its index, counted from 0.
+    """
     if (video := path if path.is_file() else path / "video_results.npz").exists():
         every = Fields.of(video)["results"]
-        results = {str(name): every[name].alone() for name in every.names()}
+        results = {str(name): every[name].with_own_sizes() for name in every.names()}
     else:
         results = {file.name: Fields.of(file)["results"] for file in convert.files_like(path, "*.npz")}
     parts = []

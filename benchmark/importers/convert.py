@@ -1,4 +1,4 @@
-"""What all importers share: roots, bodies, axes, and the check by reprojection."""
+"""Convert roots, bodies and axes for all importers, and check the result by reprojection."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
@@ -26,30 +26,36 @@ _joint_basis = cache(smpl_file.read_joint_basis)
 
 @dataclass(frozen=True)
 class Options:
+    """These are the user's choices for an import."""
+
     bodies: Bodies = field(default_factory=Bodies)
     root: Root = "mid-hip"
-    """What the released DynaCam's `world_trans` is."""
+    """This says which point the released DynaCam's `world_trans` is."""
     stride: int | None = None
-    """Frames per step of a TUM file that counts steps, not seconds."""
+    """A TUM file that counts steps instead of seconds has this many frames per step."""
 
 
 @dataclass(frozen=True)
 class Sequence:
+    """This is one imported clip of truth."""
+
     labels: Labels
     split: str
     frames: list[Path] | Path | None = None
-    """A picture for each of the labels' frames, or a video."""
+    """This is a picture for each of the labels' frames, or a video."""
 
 
 Sequences = Iterator[tuple[str, Callable[[], Sequence]]]
-"""Names, each with a reader, so that one bad clip does not stop the rest."""
+"""Each clip's name comes with a function that reads it, so that one bad clip does not stop the rest."""
 
 
-def bare(frames: int, frame: np.ndarray, person: np.ndarray, fps: float = 30.0, /, **arrays: Any) -> Labels:
+def new_labels(frames: int, frame: np.ndarray, person: np.ndarray, fps: float = 30.0, /, **arrays: Any) -> Labels:
+    """Build labels for a clip of `frames` evenly timed frames."""
     return Labels(np.arange(frames) / fps, frame, person, **arrays)
 
 
 def still_camera(frames: int, K: np.ndarray | None) -> dict[str, Any]:
+    """Return the camera arrays of a fixed camera at the world's origin."""
     return {
         "T_camera_world": np.tile(np.eye(4), (frames, 1, 1)),
         "K": None if K is None else np.tile(K, (frames, 1, 1)),
@@ -61,7 +67,10 @@ def matrix_of(fx: float, fy: float, cx: float, cy: float) -> np.ndarray:
 
 
 def full_pose(orientation: np.ndarray, body: np.ndarray | None) -> np.ndarray:
-    """Hands that the file lacks are at rest; a body that it lacks is unknown."""
+    """Join orientations (N, 3) and body rotations into a pose (N, 24, 3).
+
+    Hands that the file lacks are at rest. Without `body`, all joints but the root are NaN.
+    """
     pose = np.full((len(orientation), 24, 3), np.nan if body is None else 0.0)
     pose[:, 0] = orientation
     if body is not None:
@@ -70,13 +79,14 @@ def full_pose(orientation: np.ndarray, body: np.ndarray | None) -> np.ndarray:
 
 
 def observed(points: np.ndarray, names: tuple[str, ...], known: np.ndarray | bool = True) -> np.ndarray:
-    """BODY-25 pixels with confidence, from (N, P, 2) or (N, P, 3)."""
+    """Convert named points (N, P, 2) or (N, P, 3) to BODY-25 pixels with confidence."""
     if points.shape[-1] == 2:
         points = np.concatenate([points, np.ones_like(points[..., :1])], -1)
     return as_body25(np.where(np.asarray(known)[..., None], points, np.nan), names)
 
 
 def _rest_joints(file: Path, model: str, betas: np.ndarray) -> np.ndarray:
+    """Return the 24 rest joints for these shapes, with the wrists standing in for the hands."""
     basis = _joint_basis(file)
     if len(basis) != _JOINT_COUNTS[model]:
         raise InputError(f"{file} has {len(basis)} joints, but this format needs {model}, with {_JOINT_COUNTS[model]}")
@@ -87,7 +97,7 @@ def _rest_joints(file: Path, model: str, betas: np.ndarray) -> np.ndarray:
 def to_hips(
     position: np.ndarray, root: Root, orientation: np.ndarray, betas: np.ndarray, file: Path, model: str = "SMPL"
 ) -> np.ndarray:
-    """The midpoint of the hips, from a model's `transl` or its joint 0."""
+    """Return the midpoint of the hips, given a model's `transl` or its joint 0."""
     if root == "mid-hip":
         return position
     rest = _rest_joints(file, model, betas)
@@ -96,7 +106,7 @@ def to_hips(
 
 
 def with_body(labels: Labels, betas: np.ndarray, file: Path | None, model: str = "SMPL") -> Labels:
-    """Add shapes, and joints too if the model is at hand. SMPL-H and SMPL-X give limbs only."""
+    """Add shapes, and also joints if the model's file is given. SMPL-H and SMPL-X give only limb joints."""
     name = model.lower().replace("-", "")
     labels = labels.with_arrays(betas=betas[:, :10], meta=labels.meta | {"body_model": name})
     if file is None:
@@ -108,7 +118,7 @@ def with_body(labels: Labels, betas: np.ndarray, file: Path | None, model: str =
 
 
 def with_image_points(labels: Labels) -> Labels:
-    """Project the keypoints and put boxes round them, where the file has not."""
+    """Add projected keypoints and boxes around them, where the file has none."""
     if labels.keypoints_2d is None and labels.keypoints_world is not None and labels.K is not None:
         labels = labels.with_arrays(keypoints_2d=_projected(labels, labels.keypoints_world))
     seen = None if labels.keypoints_observed is None else labels.keypoints_observed[..., :2]
@@ -124,7 +134,10 @@ def _projected(labels: Labels, points_world: np.ndarray) -> np.ndarray:
 
 
 def reprojection_error(labels: Labels, pixels: np.ndarray | None) -> float:
-    """The median distance of the 3D labels from these BODY-25 pixels, in person sizes. NaN if there is no telling."""
+    """Return the median distance of the projected 3D labels from these BODY-25 pixels, in person sizes.
+
+    The result is NaN if there is nothing to compare.
+    """
     if pixels is None or labels.K is None or labels.root_world is None:
         return np.nan
     points = labels.root_world[:, None] if labels.keypoints_world is None else labels.keypoints_world
@@ -136,16 +149,21 @@ def reprojection_error(labels: Labels, pixels: np.ndarray | None) -> float:
 
 
 def first_camera(labels: Labels) -> np.ndarray:
+    """Return the first T_camera_world that is known."""
     T = labels["T_camera_world"]
     return np.asarray(T[np.isfinite(T).all((1, 2)).argmax()])
 
 
 def in_first_camera(labels: Labels) -> Labels:
+    """Move labels into the world of their first known camera."""
     return moved(labels, first_camera(labels))
 
 
 def files_like(path: Path, pattern: str) -> list[Path]:
-    """The file itself, or a folder's at any depth. Hidden ones, such as macOS's `._` twins, are not data."""
+    """Return the file itself, or a folder's matching files at any depth.
+
+    Hidden files, such as macOS's `._` copies, are skipped. So are the scratch files of a killed export.
+    """
     if path.is_file():
         return [path]
     return sorted(p for p in path.rglob(pattern) if p.name[0] != "." and SCRATCH not in p.parts)

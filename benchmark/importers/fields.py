@@ -1,4 +1,4 @@
-"""Take values out of a foreign file. Whatever is missing or misshapen is named."""
+"""Read values from another project's file, with errors that name whatever is missing or has the wrong shape."""
 
 import json
 import math
@@ -30,14 +30,17 @@ def _matlab(path: Path) -> Any:
 
 @dataclass(frozen=True)
 class Fields:
+    """This wraps a value from a file together with its name, so that errors can say where the problem is."""
+
     value: Any
     file: str
     name: str = ""
     sizes: dict[str, int] = field(default_factory=dict)
-    """Named lengths, such as T. The first array that has one fixes it for the rest."""
+    """These are the named axis lengths, such as T. The first array that has one fixes it for the rest."""
 
     @classmethod
     def of(cls, path: Path) -> Fields:
+        """Load a JSON, MATLAB, NumPy or pickled file."""
         if path.suffix.lower() not in (".json", ".mat"):
             return cls(pickles.load(path), path.name)
         try:
@@ -63,6 +66,7 @@ class Fields:
             raise InputError(f"{self.file}: {name} is missing") from error
 
     def names(self) -> list[Any]:
+        """Return the keys of a dictionary, or the indices of a list or array."""
         if isinstance(self.value, dict):
             return list(self.value)
         if isinstance(self.value, list) or getattr(self.value, "shape", ()) != ():
@@ -72,12 +76,15 @@ class Fields:
     def __iter__(self) -> Iterator[Fields]:
         return (self[key] for key in self.names())
 
-    def alone(self) -> Fields:
-        """With lengths of its own."""
+    def with_own_sizes(self) -> Fields:
+        """Return the same value with its own, empty set of named lengths."""
         return Fields(self.value, self.file, self.name)
 
     def array(self, *shape: int | str, gaps: bool = False) -> np.ndarray:
-        """The fixed axes may also come flattened, or among axes of length 1. `gaps` allows NaN."""
+        """Return the value as a float array of this shape, in which a string stands for a named length.
+
+        The fixed axes may also come flattened, or among axes of length 1. `gaps` allows NaN.
+        """
         try:
             found = np.array(self.value, float)
         except (ValueError, TypeError) as error:
@@ -104,6 +111,7 @@ class Fields:
         return found
 
     def whole(self, *shape: int | str, below: float = math.inf) -> np.ndarray:
+        """Return the value as an integer array, checking that it holds whole numbers in [0, below)."""
         found = self.array(*shape)
         if (found % 1).any() or (found < 0).any() or (found >= below).any():
             raise self.problem("should hold whole numbers from 0" + (f" and below {below:,}" * math.isfinite(below)))

@@ -1,4 +1,4 @@
-"""PoseTrack and PennAction: keypoints in the image alone."""
+"""Read PoseTrack and PennAction, which have only 2D keypoints."""
 
 from functools import partial
 from pathlib import Path
@@ -36,14 +36,14 @@ def _posetrack(file: Path) -> Sequence:
         rows.append((frame, int(entry["track_id"].whole()), box, points))
     for frame, image in enumerate(images):
         for k in image["ignore_regions_x"].names() if "ignore_regions_x" in image else ():
-            region = image.alone()
+            region = image.with_own_sizes()
             corners = np.column_stack([region[f"ignore_regions_{axis}"][k].array("corners") for axis in "xy"])
             if len(corners):
                 rows.append((frame, -1 - k, tight_box(corners[None])[0], np.full((17, 3), np.nan)))
 
     rows = [row for row in rows if np.isfinite(row[2]).all()]
     person, first = np.array([row[1] for row in rows], int), images[0]
-    labels = convert.bare(
+    labels = convert.new_labels(
         len(images),
         np.array([row[0] for row in rows], int),
         person,
@@ -61,6 +61,7 @@ def _posetrack(file: Path) -> Sequence:
 
 
 def posetrack(path: Path, options: Options) -> Sequences:
+    """Yield a sequence for each PoseTrack JSON file. Each ignore polygon becomes a rejected row with its box."""
     for file in convert.files_like(path, "*.json"):
         yield file.stem, partial(_posetrack, file)
 
@@ -71,7 +72,7 @@ def _penn(file: Path) -> Sequence:
     count, box = len(points), data["bbox"].array("boxes", 4)
     # A few of its files lack the last frame's box.
     box = np.concatenate([box[:count], person_box(points[len(box) :, :, :2])])
-    labels = convert.bare(
+    labels = convert.new_labels(
         count,
         np.arange(count),
         np.zeros(count, int),
@@ -85,5 +86,6 @@ def _penn(file: Path) -> Sequence:
 
 
 def pennaction(path: Path, options: Options) -> Sequences:
+    """Yield a sequence for each PennAction label file."""
     for file in convert.files_like(path, "*.mat"):
         yield file.stem, partial(_penn, file)

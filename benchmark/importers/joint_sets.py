@@ -1,4 +1,4 @@
-"""MuPoTS-3D, MPI-INF-3DHP and Human3.6M: joints in millimetres, under fixed cameras."""
+"""Read MuPoTS-3D, MPI-INF-3DHP and Human3.6M, which give joints in millimetres under fixed cameras."""
 
 from collections import defaultdict
 from functools import partial
@@ -50,7 +50,7 @@ _H36M_FPS, _H36M_TEST = 50, ("9", "11")
 
 
 def _intrinsics(points: np.ndarray, pixels: np.ndarray) -> np.ndarray | None:
-    """These sets give both, but no matrix."""
+    """Fit intrinsics to 3D points and their pixels. These sets give both, but no camera matrix."""
     if not len(points):
         return None
     rays, pixels = (points[..., :2] / points[..., 2:]).reshape(-1, 2), pixels.reshape(-1, 2)
@@ -61,6 +61,7 @@ def _intrinsics(points: np.ndarray, pixels: np.ndarray) -> np.ndarray | None:
 def _fixed(
     labels: Labels, points_mm: np.ndarray, pixels: np.ndarray | None, names: tuple[str, ...], K: np.ndarray | None
 ) -> Labels:
+    """Add joints in a fixed camera's frame to the labels, with that camera as the world."""
     keypoints = as_body25(points_mm / 1000, names)
     return labels.with_arrays(
         root_world=keypoints[:, PELVIS],
@@ -72,7 +73,7 @@ def _fixed(
 
 
 def _one_person(count: int, fps: float) -> Labels:
-    return convert.bare(count, np.arange(count), np.zeros(count, int), fps)
+    return convert.new_labels(count, np.arange(count), np.zeros(count, int), fps)
 
 
 def _mupots(file: Path) -> Sequence:
@@ -86,7 +87,7 @@ def _mupots(file: Path) -> Sequence:
         for key, n in (("annot3", 3), ("annot2", 2))
     )
     frame, person = np.array(list(valid), int).reshape(-1, 2).T
-    labels = convert.bare(len(cells.value), frame, person, meta={"partly_labelled": True})
+    labels = convert.new_labels(len(cells.value), frame, person, meta={"partly_labelled": True})
     labels = _fixed(labels, points, pixels, MUPOTS, _intrinsics(points, pixels))
     if (flags_file := file.with_name("occlusion.mat")).exists():
         flags = Fields.of(flags_file)["occlusion_labels"]
@@ -95,6 +96,7 @@ def _mupots(file: Path) -> Sequence:
 
 
 def mupots(path: Path, options: Options) -> Sequences:
+    """Yield a sequence for each MuPoTS-3D annotation file."""
     for file in convert.files_like(path, "annot.mat"):
         yield file.absolute().parent.name, partial(_mupots, file)
 
@@ -117,6 +119,7 @@ def _3dhp_test(file: Path) -> Sequence:
 
 
 def mpi_inf_3dhp(path: Path, options: Options) -> Sequences:
+    """Yield each test sequence of MPI-INF-3DHP, and each camera's view of its training sequences."""
     for file in convert.files_like(path, "annot*.mat"):
         folder = file.absolute().parent
         if file.stem == "annot_data":
@@ -126,14 +129,15 @@ def mpi_inf_3dhp(path: Path, options: Options) -> Sequences:
         views = data["annot3"].names()
         # The usual download has the videos of only some cameras.
         for view in [k for k in views if (folder / "imageSequence" / f"video_{k}.avi").exists()] or views:
-            yield f"{folder.parent.name}-{folder.name}-{view}", partial(_3dhp_view, data.alone(), folder, view)
+            yield f"{folder.parent.name}-{folder.name}-{view}", partial(_3dhp_view, data.with_own_sizes(), folder, view)
 
 
 def _existing(folders: list[Path], names: list[str]) -> list[Path] | None:
     return next(([folder / name for name in names] for folder in folders if (folder / names[0]).exists()), None)
 
 
-def _moon(images: list[Fields], parts: dict[str, Fields], folder: Path, split: str) -> Sequence:
+def _h36m_json(images: list[Fields], parts: dict[str, Fields], folder: Path, split: str) -> Sequence:
+    """Read one camera's view of one take from Human3.6M's JSON files."""
     images = sorted(images, key=lambda image: int(image["frame_idx"].whole()))
     frames = [str(image["frame_idx"].whole()) for image in images]
     action, take, view = (str(images[0][key].whole()) for key in ("action_idx", "subaction_idx", "cam_idx"))
@@ -146,8 +150,8 @@ def _moon(images: list[Fields], parts: dict[str, Fields], folder: Path, split: s
     return Sequence(labels.with_arrays(time_s=np.array(frames, float) / _H36M_FPS, image_size=size), split, pictures)
 
 
-def _spin(data: Fields, rows: list[int], names: list[str], folder: Path, split: str) -> Sequence:
-    """Its joints are about the pelvis, so there is no root and no path."""
+def _h36m_spin(data: Fields, rows: list[int], names: list[str], folder: Path, split: str) -> Sequence:
+    """Read one take from SPIN's file. Its joints are relative to the pelvis, so there is no root and no path."""
     points, pixels = (
         np.array([data[key][k].array(24, n)[: len(_LSP)] for k in rows]) for key, n in (("S", 4), ("part", 3))
     )
@@ -166,6 +170,7 @@ def _spin(data: Fields, rows: list[int], names: list[str], folder: Path, split: 
 
 
 def human36m(path: Path, options: Options) -> Sequences:
+    """Yield each take of Human3.6M, from its JSON files or from SPIN's npz files."""
     for file in convert.files_like(path, "Human36M_subject*_data.json" if path.is_dir() else "*"):
         if file.suffix.lower() == ".npz":
             continue
@@ -178,7 +183,7 @@ def human36m(path: Path, options: Options) -> Sequences:
             takes["-".join(str(image[key].whole()) for key in ("action_idx", "subaction_idx", "cam_idx"))].append(image)
         for take, images in takes.items():
             split = "test" if subject in _H36M_TEST else "train"
-            yield f"S{subject}-{take}", partial(_moon, images, parts, file.absolute().parent, split)
+            yield f"S{subject}-{take}", partial(_h36m_json, images, parts, file.absolute().parent, split)
     for file in (file for file in convert.files_like(path, "h36m*.npz") if file.suffix.lower() == ".npz"):
         data, rows = Fields.of(file), defaultdict(list)
         names = [str(name.text()) for name in data["imgname"]]
@@ -186,4 +191,4 @@ def human36m(path: Path, options: Options) -> Sequences:
             rows[Path(names[k]).stem.rpartition("_")[0]].append(k)
         for take, own in rows.items():
             split = "test" if take.partition("_")[0].lstrip("S") in _H36M_TEST else "train"
-            yield take, partial(_spin, data, own, [names[k] for k in own], file.absolute().parent, split)
+            yield take, partial(_h36m_spin, data, own, [names[k] for k in own], file.absolute().parent, split)

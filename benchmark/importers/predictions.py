@@ -14,19 +14,21 @@ from dynacam.pipeline.errors import InputError
 from dynacam.pipeline.labels import Labels
 
 MAX_REPROJECTION_ERROR = 0.5
-"""In person sizes: only wrong axes or units are this far off."""
+"""This is in person sizes. Only wrong axes or units give an error this large."""
 Finder = Callable[[Path], dict[str, Path]]
 
 
 @dataclass(frozen=True)
 class Reader:
+    """A reader finds and reads one method's output files."""
+
     find: Finder
-    """Each clip's file or folder."""
+    """This returns each clip's file or folder, by the clip's name."""
     read: Callable[[Path, Options, Labels | None], Labels]
 
 
 def _named(pattern: str, ending: str = "", unless: str = "(?!)") -> Finder:
-    """By the file's own name. Of several for one clip, the last in order counts."""
+    """Make a finder that names clips after their files. Of several files for one clip, the last in order counts."""
     return lambda path: {
         re.sub(f"{ending}$", "", file.stem): file
         for file in convert.files_like(path, pattern)
@@ -35,6 +37,7 @@ def _named(pattern: str, ending: str = "", unless: str = "(?!)") -> Finder:
 
 
 def _in_folders(pattern: str) -> Finder:
+    """Make a finder that names clips after their files' folders."""
     return lambda path: {file.absolute().parent.name: file for file in convert.files_like(path, pattern)}
 
 
@@ -51,7 +54,7 @@ def _tum_files(path: Path) -> dict[str, Path]:
 
 
 def _slahmr_files(path: Path) -> dict[str, Path]:
-    """Its earlier stages write files of the same name."""
+    """Find SLAHMR's final results. Its earlier stages write files of the same name, so `motion_chunks` wins."""
     every = _named("*_world_results.npz", r"_\d+_world_results")
     return every(path) | {name: file for folder in path.rglob("motion_chunks") for name, file in every(folder).items()}
 
@@ -72,7 +75,10 @@ READERS = {
 
 
 def read_prediction(source_format: str, path: Path, options: Options, truth: Labels | None = None) -> Labels:
-    """One clip. `truth` gives only the picture's size and the frames' times."""
+    """Read one clip, and check that its 3D joints project onto its own 2D points.
+
+    `truth` gives only the picture's size and the frames' times.
+    """
     labels = READERS[source_format].read(path, options, truth)
     if (error := convert.reprojection_error(labels, labels.keypoints_2d)) > MAX_REPROJECTION_ERROR:
         raise InputError(f"{path.name}: its 3D joints project {error:.1f} person sizes from its own 2D points")

@@ -1,4 +1,4 @@
-"""The released DynaCam: `annotations/<split>.npz` beside `video_frames/<split>/<sequence>/`."""
+"""Read the released DynaCam dataset: `annotations/<split>.npz` beside `video_frames/<split>/<sequence>/`."""
 
 from functools import partial
 from pathlib import Path
@@ -21,7 +21,7 @@ _MIN_CONFIDENCE = 0.1
 
 
 def _places(entry: Fields, pictures: list[Path]) -> np.ndarray:
-    """Where each labelled frame stands among the pictures. Without pictures, every frame is taken to be labelled."""
+    """Return each labelled frame's index among the pictures. Without pictures, every frame counts as labelled."""
     ids = entry["frame_ids"].whole("T")
     if len(np.unique(ids)) < len(ids) or not len(ids):
         raise entry["frame_ids"].problem("is empty, or names a frame twice")
@@ -33,7 +33,7 @@ def _places(entry: Fields, pictures: list[Path]) -> np.ndarray:
 
 
 def _seen(points: Fields) -> tuple[np.ndarray, np.ndarray]:
-    """As they are, and in BODY-25 order."""
+    """Return 2D keypoints both as they are stored and in BODY-25 order."""
     raw = points.array("P", "T", f"J of {points.name}", 3, gaps=True)
     if raw.shape[2] not in (25, 44):
         raise points.problem(f"has {raw.shape[2]} joints, not 25 or 44")
@@ -42,6 +42,7 @@ def _seen(points: Fields) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _sequence(entry: Fields, folder: Path, prefix: str, split: str, options: Options) -> Sequence:
+    """Read one sequence, and move it into the world of its first camera."""
     pictures = frame_files(folder) if folder.is_dir() else []
     place, people = _places(entry, pictures), entry["person_id"].array("P").astype(int)
     if len(np.unique(people)) < len(people):
@@ -77,7 +78,7 @@ def _sequence(entry: Fields, folder: Path, prefix: str, split: str, options: Opt
     if options.root != "mid-hip":
         root = convert.to_hips(root, options.root, pose[:, 0], betas, options.bodies.needed(f"--root {options.root}"))
     slots = np.pad(raw[..., :2], ((0, 0), (0, 0), (0, 44 - raw.shape[2]), (0, 0)), constant_values=ABSENT)
-    labels = convert.bare(
+    labels = convert.new_labels(
         count,
         np.tile(place, len(people)),
         np.repeat(people, len(place)),
@@ -94,6 +95,7 @@ def _sequence(entry: Fields, folder: Path, prefix: str, split: str, options: Opt
 
 
 def dynacam(path: Path, options: Options) -> Sequences:
+    """Yield each sequence of the released dataset. One that has frames but no labels fails when it is read."""
     for file in convert.files_like(path, "*_*.npz"):
         prefix, _, split = file.stem.partition("_")
         if prefix not in KINDS or split not in ("train", "val", "test"):
@@ -103,7 +105,10 @@ def dynacam(path: Path, options: Options) -> Sequences:
         annots, frames = Fields.of(file)["annots"], file.absolute().parents[1] / "video_frames" / file.stem
         names = [name for name in annots.names() if name not in EXTRAS]
         for name in names:
-            yield str(name), partial(_sequence, annots[name].alone(), frames / str(name), prefix, split, options)
+            yield (
+                str(name),
+                partial(_sequence, annots[name].with_own_sizes(), frames / str(name), prefix, split, options),
+            )
         for folder in listing(frames) if frames.is_dir() else ():
             if folder.is_dir() and folder.name not in names:
                 yield folder.name, partial(_unlabelled, file)

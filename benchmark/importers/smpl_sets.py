@@ -1,4 +1,4 @@
-"""3DPW and EMDB: SMPL bodies under a moving camera."""
+"""Read 3DPW and EMDB, which give SMPL bodies under a moving camera."""
 
 from functools import partial
 from pathlib import Path
@@ -20,7 +20,7 @@ DYNA3DPW = {"office_phoneCall_00": 0} | {f"downtown_{name}": start for name, sta
     "rampAndStairs_00": 0, "runForBus_00": 88, "runForBus_01": 300, "sitOnStairs_00": 94, "walkBridge_01": 156,
     "walking_00": 0, "warmWelcome_00": 0, "weeklyMarket_00": 0, "windowShopping_00": 0,
 }.items()}
-"""Each sequence's first frame."""
+"""Each sequence of Dyna3DPW starts at this frame of its 3DPW sequence."""
 # fmt: on
 
 
@@ -42,9 +42,9 @@ def _three_dpw(file: Path, start: int, options: Options) -> Sequence:
         return np.concatenate([data[key][k].array("T", *shape) for k in people])
 
     count, joints, seen = len(T), stacked("jointPositions", 24, 3), stacked("poses2d", 3, 18).mT
-    betas = np.repeat([data["betas"][k].alone().array("B")[:10] for k in people], count, 0)
+    betas = np.repeat([data["betas"][k].with_own_sizes().array("B")[:10] for k in people], count, 0)
     genders = {str(k): _gender(data["genders"][k]) for k in people}
-    labels = convert.bare(
+    labels = convert.new_labels(
         count,
         np.tile(np.arange(count), len(people)),
         np.repeat(people, count),
@@ -68,11 +68,13 @@ def _three_dpw(file: Path, start: int, options: Options) -> Sequence:
 
 
 def three_dpw(path: Path, options: Options) -> Sequences:
+    """Yield each sequence of 3DPW."""
     for file in convert.files_like(path, "*.pkl"):
         yield file.stem, partial(_three_dpw, file, 0, options)
 
 
 def dyna3dpw(path: Path, options: Options) -> Sequences:
+    """Yield the 16 sequences of 3DPW that make up Dyna3DPW, each from its start frame."""
     for file in convert.files_like(path, "*.pkl"):
         if file.stem in DYNA3DPW:
             yield file.stem, partial(_three_dpw, file, DYNA3DPW[file.stem], options)
@@ -85,7 +87,7 @@ def _emdb(file: Path, options: Options) -> Sequence:
     count, pose = len(T), convert.full_pose(smpl["poses_root"].array("T", 3), smpl["poses_body"].array("T", 23, 3))
     betas = np.tile(smpl["betas"].array(10), (count, 1))
     subsets = [name for name in ("emdb1", "emdb2") if data[name].array()]
-    labels = convert.bare(
+    labels = convert.new_labels(
         count,
         np.arange(count),
         np.zeros(count, int),
@@ -103,6 +105,7 @@ def _emdb(file: Path, options: Options) -> Sequence:
 
 
 def emdb(path: Path, options: Options, subset: str | None = None) -> Sequences:
+    """Yield each sequence of EMDB, or only those of `subset`, which is "emdb1" or "emdb2"."""
     for file in convert.files_like(path, "*_data.pkl"):
         if subset is None or Fields.of(file)[subset].array():
             yield file.stem.removesuffix("_data"), partial(_emdb, file, options)

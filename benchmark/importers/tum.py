@@ -1,4 +1,4 @@
-"""TUM text: `t x y z qx qy qz qw`, the pose of a camera or a person in the world."""
+"""Read TUM text, whose lines `t x y z qx qy qz qw` give the pose of a camera or a person in the world."""
 
 import re
 from pathlib import Path
@@ -31,7 +31,7 @@ def _table(path: Path) -> np.ndarray:
 
 
 def _cameras(table: np.ndarray, time_s: np.ndarray) -> np.ndarray:
-    """T_camera_world at every frame: interpolated between the file's poses, and held beyond them."""
+    """Return T_camera_world at every frame, interpolated between the file's poses and held beyond them."""
     table = table if len(table) > 1 else np.vstack([table, table + np.eye(8)[0]])
     at = np.clip(time_s, table[0, 0], table[-1, 0])
     R = Slerp(table[:, 0], Rotation.from_quat(table[:, 4:]))(at).as_matrix()
@@ -39,7 +39,7 @@ def _cameras(table: np.ndarray, time_s: np.ndarray) -> np.ndarray:
 
 
 def tum(path: Path, options: Options, truth: Labels | None) -> Labels:
-    """A file, or a clip's folder. `person_<id>` in a name makes it a person; any other file is the camera.
+    """Read one clip from a file or a folder. `person_<id>` in a file's name makes it a person; any other is the camera.
 
     Times are seconds from the clip's start, or steps of `stride` frames. Without truth, each distinct time is a frame.
     """
@@ -74,4 +74,5 @@ def tum(path: Path, options: Options, truth: Labels | None) -> Labels:
 
 
 def dpvo(path: Path, options: Options, truth: Labels | None) -> Labels:
+    """Read DPVO's camera trajectory, which by default has a row for every second frame."""
     return tum(path, Options(stride=options.stride or 2), truth)

@@ -1,4 +1,7 @@
-"""WHAM, GVHMR, TRAM and SLAHMR. They give model parameters only, so their roots and joints need the user's model."""
+"""Read the output of WHAM, GVHMR, TRAM and SLAHMR.
+
+They give only model parameters, so their roots and joints need the user's body model.
+"""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -23,20 +26,23 @@ def _joined(parts: Sequence[tuple[np.ndarray, ...]], path: Path) -> list[np.ndar
 
 
 def wham(file: Path, options: Options, truth: Labels | None) -> Labels:
-    """Each track has a world of its own. All are turned into the axes of the first camera, and keep their origins."""
+    """Read one clip of WHAM's output.
+
+    Each track has its own world. All are rotated into the axes of the first camera, and keep their origins.
+    """
     smpl, data = options.bodies.needed("WHAM's importer"), Fields.of(file)
     tracks: list[tuple[Labels, np.ndarray, np.ndarray]] = []
     if truth is None or truth.image_size is None:
         raise InputError("WHAM's files do not say the picture's size, which its camera needs: give --dataset")
     for person in data.names():
-        own = data[person].alone()
+        own = data[person].with_own_sizes()
         frame, betas = own["frame_ids"].frames("T"), own["betas"].array("T", 10)
         poses = own["pose_world"].array("T", 24, 3), own["pose"].array("T", 24, 3)
         root, seen = (
             convert.to_hips(own[key].array("T", 3), "transl", pose[:, 0], betas, smpl)
             for key, pose in zip(("trans_world", "trans"), poses, strict=True)
         )
-        track = convert.bare(
+        track = convert.new_labels(
             0, frame, np.full(len(frame), len(tracks)), root_world=root, root_camera=seen, pose=poses[0]
         )
         tracks.append((track, rotations.exp(poses[1][:, 0]), betas))
@@ -55,11 +61,12 @@ def wham(file: Path, options: Options, truth: Labels | None) -> Labels:
     frame, person, root, seen, pose, R_camera_body, betas = _joined(parts, file)
     count = frame.max() + 1
     K = np.tile(intrinsics(np.hypot(*truth.size), truth.size), (count, 1, 1))
-    labels = convert.bare(count, frame, person, K=K, root_world=root, root_camera=seen, pose=pose)
+    labels = convert.new_labels(count, frame, person, K=K, root_world=root, root_camera=seen, pose=pose)
     return convert.with_body(labels.with_arrays(T_camera_world=cameras_from_people(labels, R_camera_body)), betas, smpl)
 
 
 def gvhmr(file: Path, options: Options, truth: Labels | None) -> Labels:
+    """Read one clip of GVHMR's output, which holds one SMPL-X person."""
     model, data = options.bodies.needed("GVHMR's importer", model="SMPL-X"), Fields.of(file)
     world, camera = data["smpl_params_global"], data["smpl_params_incam"]
     betas, turns = world["betas"].array("T", 10), [own["global_orient"].array("T", 3) for own in (world, camera)]
@@ -67,7 +74,7 @@ def gvhmr(file: Path, options: Options, truth: Labels | None) -> Labels:
         convert.to_hips(own["transl"].array("T", 3), "transl", turn, betas, model, "SMPL-X")
         for own, turn in zip((world, camera), turns, strict=True)
     )
-    labels = convert.bare(
+    labels = convert.new_labels(
         len(root),
         np.arange(len(root)),
         np.zeros(len(root), int),
@@ -81,6 +88,7 @@ def gvhmr(file: Path, options: Options, truth: Labels | None) -> Labels:
 
 
 def tram(file: Path, options: Options, truth: Labels | None) -> Labels:
+    """Read one clip of TRAM's output: its camera file, and the tracks beside it."""
     smpl, camera, parts = options.bodies.needed("TRAM's importer"), Fields.of(file), []
     R, t = camera["pred_cam_R"].array("T", 3, 3), camera["pred_cam_T"].array("T", 3)
     for number, track in enumerate(convert.files_like(file.parent, "hps_track_*.npy")):
@@ -94,16 +102,19 @@ def tram(file: Path, options: Options, truth: Labels | None) -> Labels:
     frame, person, root, pose, betas = _joined(parts, file.parent / "hps")
     K = convert.matrix_of(*[float(camera["img_focal"].array())] * 2, *camera["img_center"].array(2))
     cameras = {"K": np.tile(K, (len(R), 1, 1)), "T_camera_world": np.linalg.inv(rotations.rigid(R, t))}
-    return convert.with_body(convert.bare(len(R), frame, person, root_world=root, pose=pose, **cameras), betas, smpl)
+    return convert.with_body(
+        convert.new_labels(len(R), frame, person, root_world=root, pose=pose, **cameras), betas, smpl
+    )
 
 
 def slahmr(file: Path, options: Options, truth: Labels | None) -> Labels:
+    """Read one clip of SLAHMR's output, which holds SMPL-H people."""
     model, data = options.bodies.needed("SLAHMR's importer", model="SMPL-H"), Fields.of(file)
     transl, turn = data["trans"].array("P", "T", 3), data["root_orient"].array("P", "T", 3)
     present = data["track_mask"].array("P", "T") > 0 if "track_mask" in data else np.ones(transl.shape[:2], bool)
     (person, frame), count = np.nonzero(present), transl.shape[1]
     betas = data["betas"].array("P", "B")[person]
-    labels = convert.bare(
+    labels = convert.new_labels(
         count,
         frame,
         person,

@@ -38,7 +38,10 @@ def leaderboard(
     split: str | None = None,
     smpl: Path | None = None,
 ) -> list[Ranking]:
-    """An entry is predictions, or the JSON of an earlier `dynacam eval`, with a name if it is to have another."""
+    """Score the entries and the `still` control, write the leaderboard into `out`, and return its rankings.
+
+    An entry is a name, or None to keep the method's own, with a path to predictions or to the JSON of a `dynacam eval`.
+    """
     claim_folder(out, MARKER)
     files, protocol, key = truth_files(truth, protocol, split)
     results, origins = [], set()

@@ -1,4 +1,4 @@
-"""Write the leaderboard: one self-contained page, and the same in Markdown, CSV, JSON and LaTeX."""
+"""Write the leaderboard as one self-contained page, and also as Markdown, CSV, JSON and LaTeX."""
 
 import base64
 import io
@@ -22,7 +22,7 @@ QUOTED = "Published scores: quoted from their papers, on other data and protocol
 
 
 def _plot(result: Result) -> str | None:
-    """The method's worst clips from above, as a PNG in base 64."""
+    """Plot the method's worst clips from above, and return the PNG in base64."""
     clips = [clip for clip in result.clips if "paths" in clip and "traj_m" in clip["sums"]]
     if not clips or result.method.get("role") == "control":
         return None
@@ -42,6 +42,7 @@ def _plot(result: Result) -> str | None:
 
 
 def publish(results: list[Result], out: Path, title: str, about_labels: list[str]) -> list[Ranking]:
+    """Rank the results, and write them into `out` in every format, with the quoted scores set apart."""
     found, quoted = rankings(results), tables.published()
     sections = [(tables.heading(ranking), tables.tables_of(ranking)) for ranking in found] + [(QUOTED, quoted)]
     plots = [(result.method["method"], plot) for result in results if (plot := _plot(result))]

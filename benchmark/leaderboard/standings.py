@@ -1,4 +1,4 @@
-"""Rankings with their uncertainty. Clips of one source are alike, so it is sources that are resampled."""
+"""Rank methods, with bootstrap intervals. Clips of one source are alike, so sources are what is resampled."""
 
 from dataclasses import dataclass
 from itertools import combinations
@@ -16,12 +16,14 @@ Interval = tuple[float, float] | None
 
 @dataclass(frozen=True)
 class Entry:
+    """An entry is one method's row in a ranking."""
+
     method: str
     rank: int | None
-    """None for a control or an oracle, and for a method that cannot give the ranked score."""
+    """This is None for a control or an oracle, and for a method that cannot give the ranked score."""
     scores: Scores
     interval: Interval
-    """95%, of the ranked score."""
+    """This is the 95% interval of the ranked score."""
     frames_per_s: float | None
     hardware: str | None
     note: str
@@ -30,6 +32,8 @@ class Entry:
 
 @dataclass(frozen=True)
 class Comparison:
+    """This is the paired difference between two methods' ranked scores, with its 95% interval."""
+
     better: str
     worse: str
     difference: float
@@ -38,6 +42,8 @@ class Comparison:
 
 @dataclass(frozen=True)
 class Ranking:
+    """A ranking orders the methods that share a protocol, the same given inputs and a kind of camera."""
+
     protocol: str
     given: str
     kind: str
@@ -49,7 +55,10 @@ class Ranking:
 
 
 def _resampled(clips: list[dict[str, Any]], name: str) -> np.ndarray | None:
-    """The score in each resample. All methods get the same draws, which is what pairs them."""
+    """Return the score in each resample, or None with fewer than two sources.
+
+    All methods get the same draws, which is what pairs them.
+    """
     sources, source = np.unique([clip["source"] for clip in clips], return_inverse=True)
     sums = np.zeros((len(sources), 2))
     np.add.at(sums, source, [clip["sums"].get(name, (0, 0)) for clip in clips])
@@ -68,6 +77,7 @@ def _interval(values: np.ndarray | None) -> Interval:
 
 
 def _breakdown(clips: list[dict[str, Any]], name: str) -> dict[str, float | None]:
+    """Split a score by camera move and by distance."""
     sums = [clip["sums"] for clip in clips]
     moves = sorted({clip["move"] for clip in clips if clip["move"]})
     bands = dict.fromkeys(key for own in sums for key in own if key.startswith(f"{name}@"))
@@ -117,12 +127,12 @@ def _ranking(results: list[Result], given: str, kind: str) -> Ranking:
 
 
 def rankings(results: list[Result]) -> list[Ranking]:
-    """One for each protocol, each set of things that methods were given, and each kind of camera."""
+    """Build a ranking for each protocol, each set of inputs that methods were given, and each kind of camera."""
     found = []
     for protocol in dict.fromkeys(result.protocol for result in results):
         own = [result for result in results if result.protocol == protocol]
-        if strangers := [result for result in own if result.truth_key != own[0].truth_key]:
-            names = strangers[0].method["method"], own[0].method["method"]
+        if mismatched := [result for result in own if result.truth_key != own[0].truth_key]:
+            names = mismatched[0].method["method"], own[0].method["method"]
             raise InputError(
                 f"{names[0]} and {names[1]} were scored on different truth, so they cannot be ranked together"
             )

@@ -1,4 +1,4 @@
-"""The leaderboard as tables of text, and those as Markdown, LaTeX and CSV. Names stay text in each."""
+"""Lay out rankings as tables, and write those as Markdown, LaTeX and CSV. Names are escaped in each format."""
 
 import csv
 import io
@@ -27,14 +27,17 @@ _LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasci
 
 @dataclass(frozen=True)
 class Table:
+    """This is a titled table whose cells are already formatted as text."""
+
     title: str
     header: list[str]
     rows: list[list[str]]
     detail: bool = False
-    """Folded away on the page."""
+    """If set, the table starts collapsed on the page."""
 
 
 def published() -> list[Table]:
+    """Load the tables of scores that are quoted from papers."""
     return [Table(**table) for table in json.loads((ASSETS / "published.json").read_text(encoding="utf-8"))]
 
 
@@ -47,6 +50,7 @@ def _range(name: str, interval: Interval) -> str:
 
 
 def tables_of(ranking: Ranking) -> list[Table]:
+    """Lay out one ranking as its main table, notes, further scores, breakdowns and paired differences."""
     by, entries = ranking.ranked_by, ranking.entries
     known = [
         name for name in METRICS if name not in (by, "coverage") and any(e.scores[name] is not None for e in entries)
@@ -105,7 +109,7 @@ def as_markdown(table: Table) -> str:
 
 
 def as_latex(table: Table, caption: str) -> str:
-    """Needs the booktabs package."""
+    """Format a table as LaTeX that needs the booktabs package."""
 
     def text(value: str) -> str:
         return value.translate(str.maketrans(_LATEX))
@@ -124,7 +128,7 @@ def as_latex(table: Table, caption: str) -> str:
 
 
 def as_csv(rankings: list[Ranking]) -> str:
-    """A row for each method in each ranking. Text that a spreadsheet would run gets a leading apostrophe."""
+    """Format one row for each method in each ranking. Text that a spreadsheet would run gets a leading apostrophe."""
     writer = csv.writer(out := io.StringIO(), lineterminator="\n")
     about = "protocol", "given", "kind", "ranked_by", "rank", "method", "interval_low", "interval_high"
     writer.writerow([*about, *METRICS, "frames_per_s", "hardware", "note"])

@@ -1,1 +1,1 @@
-"""Methods that turn a video into bodies and world paths."""
+"""Define and run the methods that turn a video into bodies and world paths."""

@@ -1,4 +1,4 @@
-"""Methods by name: bundled, added by a package, or an outside command."""
+"""Look up methods by name: bundled ones, those that a package adds, and outside programs."""
 
 from collections.abc import Callable
 from functools import cache
@@ -16,21 +16,23 @@ from dynacam.pipeline.models.catalog import choose
 
 ENTRY_POINT_GROUP = "dynacam.methods"
 VERSION = 1
-"""Raise it when a bundled method would give another result."""
+"""Raise this when a bundled method would give another result."""
 
 
-def _later(name: str) -> Callable[[Task], Labels]:
-    """Most of them load PyTorch."""
+def _lazy(name: str) -> Callable[[Task], Labels]:
+    """Wrap `module.function` so that it is imported only when it runs. Most methods load PyTorch."""
     module, _, function = name.partition(".")
     return lambda task: getattr(task.loaded(lambda: import_module(f"{__package__}.{module}")), function)(task)
 
 
 @cache
 def _perception(settings: Settings) -> Any:
+    """Return the version of a method that depends on the labeller's detector and pose model."""
     return [VERSION, *(choose(role, settings.models, None, {}).name for role in ("detector", "pose"))]
 
 
 def _checkpoint(settings: Settings) -> Any:
+    """Check that the TRACE checkpoint loads, and return a version that includes its hash."""
     from dynacam.trace_model.weights import checkpoint_file, load_network
 
     load_network(settings.checkpoint)
@@ -38,28 +40,30 @@ def _checkpoint(settings: Settings) -> Any:
 
 
 def _on_perception(name: str, function: str, note: str, **more: Any) -> Method:
-    return Method(name, _later(function), note, shares_labeller=True, version=_perception, **more)
+    return Method(name, _lazy(function), note, shares_labeller=True, version=_perception, **more)
 
 
 BUNDLED = (
     _on_perception("dynacam", "own.run", "the camera from the background, then world refinement"),
-    Method("trace", _later("trace.run"), "re-implementation of TRACE", can_be_online=True, version=_checkpoint),
+    Method("trace", _lazy("trace.run"), "re-implementation of TRACE", can_be_online=True, version=_checkpoint),
     _on_perception("glamr-reimpl", "glamr.run", "re-implementation of GLAMR"),
     _on_perception("bev-vo", "bev_vo.run", "re-implementation of BEV+DPVO: per-frame bodies and patch odometry"),
     _on_perception("bytetrack", "plain.bytetrack", "the detector with ByteTrack; boxes only"),
-    Method("bev-bytetrack", _later("trace.bev_bytetrack"), "a BEV-style network with ByteTrack", version=_checkpoint),
+    Method("bev-bytetrack", _lazy("trace.bev_bytetrack"), "a BEV-style network with ByteTrack", version=_checkpoint),
     _on_perception("t3dp-reimpl", "t3dp.run", "re-implementation of T3DP", can_be_online=True),
-    Method("still", _later("plain.still"), still.NOTE, "control"),
+    Method("still", _lazy("plain.still"), still.NOTE, "control"),
     _on_perception("camera-frame", "plain.camera_frame", "per-frame bodies; the camera is the world", role="control"),
     _on_perception("true-camera", "plain.true_camera", "per-frame bodies under the true cameras", role="oracle"),
 )
 
 
 def default_names() -> list[str]:
+    """List the bundled methods, then those that installed packages add."""
     return [*(method.name for method in BUNDLED), *sorted(entry_points(group=ENTRY_POINT_GROUP).names)]
 
 
 def method_named(name: str) -> Method:
+    """Return a bundled or installed method, or the outside program that a YAML file declares."""
     if Path(name).suffix.lower() in (".yaml", ".yml"):
         return outside.method_of(Path(name))
     for method in BUNDLED:

@@ -1,6 +1,6 @@
-"""A re-implementation of GLAMR (Yuan et al., CVPR 2022). Paths come from how people move, and cameras from the people.
+"""Re-implement GLAMR (Yuan et al., CVPR 2022), which infers paths from poses, and cameras from the people.
 
-Its own world is y-up, with the floor at 0. The published one is z-up, which changes nothing.
+Its world here is y-up, with the floor at 0. The published one is z-up, which changes no result.
 """
 
 from dataclasses import dataclass
@@ -37,7 +37,7 @@ _UP = np.array([0.0, 1, 0])
 
 @dataclass(frozen=True)
 class _Person:
-    """At the networks' rate, from `start` on."""
+    """This is one person's track, resampled to the networks' rate from step `start` on."""
 
     rows: np.ndarray
     start: int
@@ -46,7 +46,7 @@ class _Person:
     R_camera_body: np.ndarray
     root_camera: np.ndarray
     values: np.ndarray
-    """The trajectory predictor's."""
+    """(T, 11): the trajectory predictor's output."""
 
 
 def _tensor(array: np.ndarray) -> Tensor:
@@ -54,7 +54,7 @@ def _tensor(array: np.ndarray) -> Tensor:
 
 
 def infilled(pose: np.ndarray, seen: np.ndarray) -> np.ndarray:
-    """Window by window, so that each takes the last one's result as its past."""
+    """Fill in the poses (T, 23, 3) that were not `seen`, window by window. Each takes the last result as its past."""
     pose, known = pose.reshape(-1, 69).copy(), seen.copy()
     for start in range(0, len(pose), nets.CURRENT):
         now = slice(start, start + nets.CURRENT)
@@ -67,6 +67,7 @@ def infilled(pose: np.ndarray, seen: np.ndarray) -> np.ndarray:
 
 
 def _person(bodies: Labels, smooth: Labels, rows: np.ndarray, clock_s: np.ndarray) -> _Person:
+    """Resample one track to the networks' clock, fill its gaps, and predict its trajectory."""
     own_s, good_s = (bodies.time_s[bodies.frame[part]] for part in (rows, stages.sound_rows(bodies, rows)))
     start, stop = np.searchsorted(clock_s, own_s[0], "right") - 1, np.searchsorted(clock_s, own_s[-1]) + 1
     time_s = clock_s[start:stop]
@@ -82,7 +83,11 @@ def _person(bodies: Labels, smooth: Labels, rows: np.ndarray, clock_s: np.ndarra
 
 
 def _first_cameras(people: list[_Person], frames: int) -> np.ndarray:
-    """R_camera_world: each person in turn carries the camera on, by their predicted turning and their seen one."""
+    """Estimate initial rotations R_camera_world (T, 3, 3), smoothed over time.
+
+    Each person in turn, the most seen first, sets the frames that have no camera yet. The camera's tilt is the one that
+    takes their predicted orientation to their observed one.
+    """
     R, known = np.tile(np.diag([-1.0, -1, 1]), (frames, 1, 1)), np.zeros(frames, bool)
     for person in sorted(people, key=lambda person: -person.seen.sum()):
         span = person.start + np.arange(len(person.seen))
@@ -94,7 +99,10 @@ def _first_cameras(people: list[_Person], frames: int) -> np.ndarray:
 
 
 class _Scene(torch.nn.Module):
-    """People are laid out as (P, T), and each one's path is the sum of their steps."""
+    """This holds the variables and the loss of the joint optimisation of people and cameras.
+
+    People are laid out as (P, T), and each one's path is the sum of their steps.
+    """
 
     def __init__(self, people: list[_Person], frames: int, betas: np.ndarray) -> None:
         super().__init__()
@@ -138,7 +146,7 @@ class _Scene(torch.nn.Module):
             self.places.copy_(((self.world()[3] - away) * weight).sum(1))
 
     def world(self) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-        """The people's orientations and roots, and the cameras' rotations and centres."""
+        """Return the people's orientations and roots, and the cameras' rotations and centres."""
         R_heading = rotations.exp(self.heading[..., None] * _tensor(_UP), torch)
         forward = torch.stack([self.steps[..., 0], 0 * self.height, self.steps[..., 1]], -1) + self.step_change
         path = (rotations.rotate(R_heading, forward) * self.there[..., None]).cumsum(1) / nets.RATE_HZ
@@ -148,6 +156,7 @@ class _Scene(torch.nn.Module):
         return R_heading @ rotations.exp(0.3 * self.tilt, torch) @ self.level, root, R_camera, centre
 
     def loss(self) -> Tensor:
+        """Return the sum of the terms that `WEIGHTS` names, each under its weight."""
         R, root, R_camera, centre = self.world()
         R_seen, root_seen = R_camera @ R, rotations.rotate(R_camera, root - centre)
         points = self.points @ R_seen.mT + root_seen[..., None, :]
@@ -173,7 +182,7 @@ class _Scene(torch.nn.Module):
 
 
 def reconstruct(bodies: Labels) -> Labels:
-    """From per-frame bodies in their cameras."""
+    """Recover world paths and cameras from per-frame bodies in their cameras' frames."""
     smooth = stages.steadied(bodies)
     clock_s = bodies.time_s[0] + np.arange(int(np.ptp(bodies.time_s) * nets.RATE_HZ) + 3) / nets.RATE_HZ
     tracks = [rows for rows in groups(bodies.person_id).values() if len(stages.sound_rows(bodies, rows))]

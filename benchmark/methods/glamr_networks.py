@@ -1,4 +1,4 @@
-"""GLAMR's two conditional VAEs, at half the published widths and 15 frames per second."""
+"""Define GLAMR's two conditional VAEs, re-implemented at half the published widths and 15 frames per second."""
 
 from functools import cache
 from pathlib import Path
@@ -20,13 +20,16 @@ _WIDTH, _LATENT = 128, 64
 
 
 def local_joints(pose: np.ndarray) -> np.ndarray:
-    """(..., 69): joints 1 to 23 of a body of the mean shape that faces +z, from their rotations (..., 23, 3)."""
+    """Return joints 1 to 23 (..., 69) of a mean-shaped body that faces +z, from their rotations (..., 23, 3)."""
     R = rotations.exp(np.pad(pose.reshape(-1, 23, 3), ((0, 0), (1, 0), (0, 0))))
     return np.asarray(kinematics.forward(R, load_body().joint_basis[..., 0])[1][:, 1:].reshape(*pose.shape[:-2], 69))
 
 
 class _Latent(nn.Module):
-    """One code for a whole sequence. Its prior comes from the context; in training, its posterior sees the answer."""
+    """This module adds one latent code to a whole sequence.
+
+    The code's prior comes from the context. In training, its posterior also sees the answer.
+    """
 
     def __init__(self, answer: int) -> None:
         super().__init__()
@@ -35,7 +38,10 @@ class _Latent(nn.Module):
         self.out = nn.Linear(_LATENT, _WIDTH)
 
     def forward(self, context: Tensor, answer: Tensor | None) -> tuple[Tensor, Tensor]:
-        """The context with the code added, and the KL divergence. Without an answer, the code is the prior's mean."""
+        """Return the context with the code added, and the KL divergence.
+
+        Without an answer, the code is the prior's mean.
+        """
         mean, log_spread = self.prior(context.mean(1)).chunk(2, -1)
         if answer is None:
             return context + self.out(mean)[:, None], mean.new_zeros(())
@@ -54,6 +60,8 @@ def _transformer() -> nn.Module:
 
 
 class Infiller(nn.Module):
+    """This transformer VAE fills in the poses of frames in which a person was not seen."""
+
     def __init__(self) -> None:
         super().__init__()
         self.entry, self.time = nn.Linear(70, _WIDTH), nn.Parameter(0.1 * torch.randn(WINDOW, _WIDTH))
@@ -62,15 +70,21 @@ class Infiller(nn.Module):
         nn.init.zeros_(self.exit.weight)
 
     def forward(self, pose: Tensor, seen: Tensor, answer: Tensor | None = None) -> tuple[Tensor, Tensor]:
-        """`pose` (B, WINDOW, 69) is interpolated where it is not `seen` (B, WINDOW)."""
+        """Return the completed poses and the KL divergence.
+
+        `pose` (B, WINDOW, 69) must already be interpolated where it is not `seen` (B, WINDOW).
+        """
         context = self.encoder(self.entry(torch.cat([pose, seen[..., None].to(pose)], -1)) + self.time)
         context, divergence = self.latent(context, answer)
         return pose + self.exit(self.decoder(context)), divergence
 
 
 class Trajectory(nn.Module):
-    """Gives 11 values for each frame: the step in the heading's frame (2, in metres per second), the height, the
-    orientation without heading (6), and the change of heading (its cosine, and its sine times the rate)."""
+    """This LSTM VAE predicts a person's trajectory from their local joints, as 11 values for each frame.
+
+    They are the step in the heading's frame (2, in metres per second), the height, the orientation without heading (6),
+    and the change of heading (its cosine, and its sine times a third of the frame rate).
+    """
 
     def __init__(self) -> None:
         super().__init__()
@@ -85,14 +99,14 @@ class Trajectory(nn.Module):
 
 
 def heading_of(R_world_body: np.ndarray) -> np.ndarray:
-    """The turn about y that brings a rotation closest to none."""
+    """Return the angle about y, in radians, whose removal brings a rotation closest to the identity."""
     return np.asarray(
         np.arctan2(R_world_body[..., 0, 2] - R_world_body[..., 2, 0], R_world_body[..., 0, 0] + R_world_body[..., 2, 2])
     )
 
 
 def trajectory_values(root_m: np.ndarray, orientation: np.ndarray) -> np.ndarray:
-    """(T, 11) of a motion in a y-up world."""
+    """Compute the values (T, 11) that `Trajectory` predicts, from a motion in a y-up world."""
     R = rotations.exp(orientation)
     heading = np.unwrap(heading_of(R))
     R_heading_world, turn = rotations.exp(np.outer(-heading, [0, 1, 0])), np.gradient(heading)
@@ -108,6 +122,7 @@ def networks() -> nn.ModuleDict:
 
 @cache
 def trained() -> nn.ModuleDict:
+    """Load both networks with their shipped weights."""
     both = networks()
     both.load_state_dict(load_file(WEIGHTS))
     return both.eval().requires_grad_(False)

@@ -21,7 +21,7 @@ from dynacam.pipeline.motion.library import motion_files, read_motion
 
 KL_WEIGHT = 0.001
 LIMB_JOINTS = (1, 2, 4, 5, 16, 17, 18, 19)
-"""Their rotations move the body most."""
+"""These joints' rotations move the body most, so their errors weigh more."""
 
 
 def tensor(values: list[np.ndarray]) -> Tensor:
@@ -29,6 +29,7 @@ def tensor(values: list[np.ndarray]) -> Tensor:
 
 
 def train_glamr(folder: Path, rng: np.random.Generator) -> None:
+    """Train the trajectory predictor and the infiller on a folder's training motions, and save both."""
     body, space, clips = load_body(), load_pose_space(), []
     motions = [read_motion(file, body) for file in motion_files(folder, "train")]
     # The captures hardly ever stand, sit or lie still. No one in them glides, as no one in GLAMR's own data does.
@@ -42,7 +43,7 @@ def train_glamr(folder: Path, rng: np.random.Generator) -> None:
     odds = np.sqrt([len(pose) for pose, _ in clips])
 
     def window() -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Poses as they are and as an estimator would give them, and the trajectory's values."""
+        """Draw one window: its true poses, the same with an estimator's noise, and its trajectory values."""
         pose, values = clips[rng.choice(len(clips), p=odds / odds.sum())]
         frames = rng.integers(len(pose) - glamr.WINDOW + 1) + np.arange(glamr.WINDOW)
         code = (pose[frames, 1:].reshape(-1, 69) - space.mean) @ inverse
@@ -54,6 +55,7 @@ def train_glamr(folder: Path, rng: np.random.Generator) -> None:
     limbs_first = tensor(list(np.repeat([2.0 if k in LIMB_JOINTS else 0.3 for k in range(1, 24)], 3)))
 
     def infilling() -> Tensor:
+        """Return the infiller's loss on a batch of windows, each with a random gap hidden."""
         given, masks, answers, time = [], [], [], np.arange(glamr.WINDOW)
         for true, noisy, _ in (window() for _ in range(32)):
             hidden = rng.integers(3, 25)
@@ -66,6 +68,7 @@ def train_glamr(folder: Path, rng: np.random.Generator) -> None:
         return error.mean() + KL_WEIGHT * divergence
 
     def travelling() -> Tensor:
+        """Return the trajectory predictor's loss on a batch of noisy windows."""
         _, poses, values = zip(*(window() for _ in range(32)), strict=True)
         found, divergence = networks["trajectory"](
             tensor(list(glamr.local_joints(np.array(poses)))), tensor(list(values))

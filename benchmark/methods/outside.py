@@ -1,4 +1,4 @@
-"""A method that is someone else's program, run in its own environment as a manifest declares."""
+"""Run someone else's program as a method, in its own environment, as a manifest declares."""
 
 import os
 import re
@@ -36,8 +36,10 @@ _MANY_SUBJECTS = 8
 
 
 class Program(Strict):
+    """This says how to run an outside program, and how to import its results."""
+
     commands: Annotated[list[Annotated[list[str], Field(min_length=1)]], Field(min_length=1)]
-    """Each a program with its arguments. No shell reads them."""
+    """Each command is a program with its arguments. No shell reads them."""
     importer: str
     results: str = "{out}"
     folder: ExistingPath | None = None
@@ -53,10 +55,12 @@ class Program(Strict):
 
 
 class Declaration(Strict):
+    """This is the schema of an outside method's manifest."""
+
     name: str
     run: Program
     camera: Program | None = None
-    """Odometry at any scale, which carries the bodies that `run` gives in each frame's camera into the world."""
+    """This is odometry at any scale. It carries the bodies that `run` gives in each frame's camera into the world."""
 
     @model_validator(mode="after")
     def _cameras_only(self) -> Self:
@@ -66,6 +70,7 @@ class Declaration(Strict):
 
 
 def _execute(command: list[str], folder: Path, limit_s: float, log: IO[bytes]) -> None:
+    """Run one command within a time limit, and end its child processes afterwards."""
     try:
         process = subprocess.Popen(
             command, cwd=folder, stdin=subprocess.DEVNULL, stdout=log, stderr=subprocess.STDOUT, start_new_session=True
@@ -90,7 +95,10 @@ def _execute(command: list[str], folder: Path, limit_s: float, log: IO[bytes]) -
 
 
 def _output(program: Program, task: Task) -> Labels:
-    """The program sees a copy of the video under a fresh name, away from its labels and from any cache of its own."""
+    """Run a program on one clip, and import its result.
+
+    The program sees a copy of the video under a fresh name, away from its labels and from any cache of its own.
+    """
     with tempfile.TemporaryDirectory(prefix="dynacam-") as name:
         scratch, clip = Path(name), f"clip{uuid.uuid4().hex[:12]}"
         subjects = task.settings.subjects or _MANY_SUBJECTS if task.boxes_first is None else len(task.boxes_first)
@@ -132,6 +140,7 @@ def _run(declared: Declaration, task: Task) -> Labels:
 
 
 def method_of(manifest: Path) -> Method:
+    """Read a manifest as a method. Any change to its settings makes the method run again."""
     declared = read_yaml(manifest, Declaration)
     key, note = content_key(declared.model_dump(mode="json")), "an outside program, timed with its start-up"
     return Method(declared.name, partial(_run, declared), note, version=lambda settings: key)

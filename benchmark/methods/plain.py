@@ -1,4 +1,4 @@
-"""The controls, the oracle, and the detector with ByteTrack."""
+"""Implement the controls, the oracle, and the detector with ByteTrack."""
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from dynacam.pipeline.odometry.scale import under_cameras
 
 
 def bytetrack(task: Task) -> Labels:
-    """Boxes are interpolated between detections."""
+    """Track the detector's boxes with ByteTrack, and interpolate them between detections."""
     tracks = task.shared(stages.tracks)
     spans = [np.arange(track.frame[0], track.frame[-1] + 1) for track in tracks]
     return Labels(
@@ -26,15 +26,17 @@ def bytetrack(task: Task) -> Labels:
 
 
 def camera_frame(task: Task) -> Labels:
+    """Return smoothed per-frame bodies, with the camera's frame as the world."""
     return stages.steadied(task.shared(stages.frame_bodies))
 
 
 def still(task: Task) -> Labels:
-    """On a bare video, the people are those of the per-frame bodies."""
+    """Keep everyone where they started. On a video without truth, the people come from the per-frame bodies."""
     return standing_still(camera_frame(task) if task.truth is None else task.truth)
 
 
 def true_camera(task: Task) -> Labels:
+    """Return smoothed per-frame bodies under the true cameras."""
     if task.truth is None or task.truth.K is None or task.truth.T_camera_world is None:
         raise InputError("true-camera needs a dataset whose cameras are known")
     K, T = task.truth.K, task.truth.T_camera_world

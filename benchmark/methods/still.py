@@ -1,4 +1,4 @@
-"""The control that every method should beat."""
+"""Implement the standing-still control, which every method should beat."""
 
 import numpy as np
 
@@ -9,7 +9,10 @@ NOTE = "everyone is found, and stays where they started"
 
 
 def standing_still(truth: Labels, boxes_too: bool = False) -> Labels:
-    """The true boxes, with each person's first place and pose throughout. For scores of boxes, those stay put too."""
+    """Return the true boxes, with each person's first position and pose held throughout.
+
+    With `boxes_too`, which is for protocols that score boxes, the boxes are held as well.
+    """
     truth = truth.rows(truth.usable)
     first = np.arange(len(truth))
     for rows in groups(truth.person_id).values():

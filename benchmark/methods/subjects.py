@@ -13,7 +13,7 @@ _MIN_IOU = 0.1
 
 
 def chosen(labels: Labels, boxes_first: np.ndarray | None, count: int | None) -> Labels:
-    """By boxes, or else the `count` nearest; with neither, everyone."""
+    """Keep the tracks that match `boxes_first`, or else the `count` nearest. With neither, keep everyone."""
     box = boxes_of(labels)
     if box is None or not len(labels) or (boxes_first is None and count is None):
         return labels

@@ -1,4 +1,4 @@
-"""A re-implementation of T3DP (Rajasegaran et al., NeurIPS 2021): tracking by appearance, pose and place in 3D."""
+"""Re-implement T3DP (Rajasegaran et al., NeurIPS 2021), which tracks by appearance, pose and 3D location."""
 
 from collections import deque
 from dataclasses import dataclass
@@ -14,13 +14,13 @@ from dynacam.pipeline.geometry import boxes
 from dynacam.pipeline.labels import Labels, groups
 
 WINDOW_S = 1.0
-"""The transformer sees this much at a time."""
+"""The transformer sees this many seconds at a time."""
 GALLERY, GALLERY_STEP_S = 20, 0.1
 MAX_AGE_S = 6.0
 GATE = 0.75
-"""Of embedding distance. Training pushes different people 1 apart."""
+"""A match needs an embedding distance below this. Training pushes different people 1 apart."""
 CONTINUITY = 0.8
-"""What a box that overlaps the track's last one perfectly takes off the distance."""
+"""A box that overlaps the track's last one perfectly takes this much off the distance."""
 _RECENT_S, _BRIDGED_S, _SHORTEST_S = 0.4, 1.0, 0.2
 
 
@@ -34,6 +34,7 @@ class _Track:
 
 
 def embed(cues: Cues, online: bool) -> np.ndarray:
+    """Return an embedding for each detection, computed one time window at a time."""
     found = np.zeros((len(cues), 0))
     for rows in groups(((cues.time_s - cues.time_s.min()) // WINDOW_S).astype(int)).values():
         values = t3dp_network.trained()(cues.rows(rows), online).numpy()
@@ -43,7 +44,7 @@ def embed(cues: Cues, online: bool) -> np.ndarray:
 
 
 def associate(embedding: np.ndarray, people: Labels) -> np.ndarray:
-    """An identity for each row, by its least distance from each track's gallery."""
+    """Assign an identity to each row, by its least distance from each track's gallery of embeddings."""
     tracks: list[_Track] = []
     person, count = np.zeros(len(people), int), 0
     for frame, rows in groups(people.frame).items():
@@ -71,7 +72,7 @@ def associate(embedding: np.ndarray, people: Labels) -> np.ndarray:
 
 
 def _bridged(people: Labels) -> Labels:
-    """Offline, very short tracks go, and short gaps get interpolated boxes."""
+    """Drop very short tracks, and interpolate boxes over short gaps. This is done only offline."""
     parts = [(np.zeros(0, int), np.zeros(0, int), np.zeros((0, 4)))]
     for person, rows in groups(people.person_id).items():
         known = people.frame[rows]
@@ -87,7 +88,7 @@ def _bridged(people: Labels) -> Labels:
 
 
 def detections(task: Task) -> tuple[Labels, Cues | None]:
-    """Every row that has a body. The identities that perception gave them are not used."""
+    """Return every row that has a body, with its cues. The identities that perception gave them are not used."""
     bodies = task.shared(stages.frame_bodies)
     people = bodies.rows(np.isfinite(bodies["root_world"][:, 0]))
     rows = groups(people.frame)

@@ -1,4 +1,4 @@
-"""T3DP's three cues, and the transformer that turns them into one embedding for each detection."""
+"""Compute T3DP's three cues, and define the transformer that turns them into one embedding per detection."""
 
 from dataclasses import dataclass
 from functools import cache
@@ -19,23 +19,25 @@ WEIGHTS = Path(__file__).parents[1] / "assets" / "t3dp.safetensors"
 # Head, trunk, upper arms, forearms, hips, thighs, shins and feet, by the joints that carry them.
 _PARTS = ((12, 15), (3, 6, 9, 13, 14), (16, 17), (18, 19, 20, 21), (0,), (1, 2), (4, 5), (7, 8, 10, 11))
 _WIDTHS = (64, 16, 24)
-"""Of appearance, pose and location in a token."""
+"""A token has this many channels for appearance, pose and location."""
 
 
 @dataclass(frozen=True)
 class Cues(Table):
+    """These are the appearance, pose and location of N detections."""
+
     time_s: np.ndarray
     appearance: np.ndarray
     """(N, parts × 6): the median Lab colour of each part of the body, its spread, its visible share, and a flag."""
     pose: np.ndarray
-    """(N, 72): joints about the hips, in the camera's axes."""
+    """(N, 72): joints relative to the hips, in the camera's axes."""
     location: np.ndarray
     """(N, 45): the first 15 joints' directions, with the logarithm of their depth."""
 
 
 @cache
 def _surface() -> tuple[np.ndarray, np.ndarray]:
-    """Some of the body's triangles, and the part that each belongs to."""
+    """Return the body's triangles, and the indices (parts, 60) of a fixed random sample of them on each part."""
     body = load_body()
     carrier = body.skin_weights[body.faces].sum(1).argmax(1)
     a, b, c = body.template[body.faces].transpose(1, 0, 2)
@@ -45,7 +47,10 @@ def _surface() -> tuple[np.ndarray, np.ndarray]:
 
 
 def cues_of(image: np.ndarray, people: Labels) -> Cues:
-    """`people` are one frame's, with bodies. The picture is sampled onto the side of each that faces the camera."""
+    """Compute the cues of one frame's people, who must have bodies.
+
+    The picture is sampled onto the side of each body that faces the camera.
+    """
     (faces, chosen), T, camera = _surface(), people["T_camera_world"][0], people.camera.at(0)
     mesh = rotations.transform(T, load_body().vertices(people["pose"], people["betas"], people["root_world"]))
     corners, root = mesh[:, faces[chosen]], rotations.transform(T, people["root_world"])
@@ -79,7 +84,10 @@ def _mlp(inputs: int, outputs: int) -> nn.Module:
 
 
 class _Layer(nn.Module):
-    """One head for each cue. Their attentions are added with weights, and all cues are then mixed by that sum."""
+    """This transformer layer has one attention head for each cue.
+
+    The heads' attention maps are summed with learnt weights, and that sum mixes all the cues.
+    """
 
     def __init__(self) -> None:
         super().__init__()
@@ -100,6 +108,8 @@ class _Layer(nn.Module):
 
 
 class Embedder(nn.Module):
+    """This transformer embeds detections so that those of one person lie close together."""
+
     def __init__(self) -> None:
         super().__init__()
         self.appearance, self.pose = _mlp(6 * len(_PARTS), _WIDTHS[0]), _mlp(72, _WIDTHS[1])
@@ -108,7 +118,7 @@ class Embedder(nn.Module):
         self.scales = nn.Parameter(torch.tensor([1.0, 0.3, 0.3]))
 
     def forward(self, cues: Cues, online: bool) -> Tensor:
-        """Online, a detection attends only to those of its own frame and before."""
+        """Return one embedding for each detection. Online, each attends only to its own frame and earlier ones."""
         time_s, appearance, pose, location = (
             torch.as_tensor(value, dtype=torch.float32) for value in vars(cues).values()
         )
@@ -123,6 +133,7 @@ class Embedder(nn.Module):
 
 @cache
 def trained() -> Embedder:
+    """Load the embedder with its shipped weights."""
     network = Embedder()
     network.load_state_dict(load_file(WEIGHTS))
     return network.eval().requires_grad_(False)

@@ -19,6 +19,7 @@ from dynacam.trace_model.data.material import materials_of
 
 
 def train_t3dp(dataset: Path, rng: np.random.Generator) -> None:
+    """Train the embedder contrastively on two fresh views of each training source, and save it."""
     body, canvas, scenes = load_body(), Canvas((320, 192)), []
     for material in materials_of(open_dataset(dataset), "train", True, canvas):
         views = []
@@ -36,7 +37,10 @@ def train_t3dp(dataset: Path, rng: np.random.Generator) -> None:
     network = t3dp.Embedder()
 
     def contrast() -> Tensor:
-        """Two views of a scene are two shots. People of other scenes are further strangers."""
+        """Return the contrastive loss over three scenes.
+
+        A scene's two views act as two shots. People of the other scenes are further negatives.
+        """
         found, people = [], []
         for number, k in enumerate(rng.choice(len(scenes), 3, replace=False)):
             turn = rng.uniform(0, 2 * np.pi)

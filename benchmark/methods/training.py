@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 
 def fit(network: nn.Module, loss_of: Callable[[], Tensor], steps: int, rate: float) -> None:
+    """Minimise `loss_of()` with AdamW, under a one-cycle schedule that peaks at the learning rate `rate`."""
     optimiser = torch.optim.AdamW(network.parameters(), rate, weight_decay=0.05, fused=True)
     schedule, losses = torch.optim.lr_scheduler.OneCycleLR(optimiser, rate, total_steps=steps, pct_start=0.1), []
     for step in range(1, steps + 1):
@@ -24,4 +25,5 @@ def fit(network: nn.Module, loss_of: Callable[[], Tensor], steps: int, rate: flo
 
 
 def save(network: nn.Module, path: Path) -> None:
+    """Save a network's weights at half precision."""
     save_file({name: value.half() for name, value in network.state_dict().items()}, path)

@@ -1,1 +1,1 @@
-"""Named, versioned rules for scoring."""
+"""Define the protocols, which are named and versioned rules for scoring."""

@@ -1,4 +1,4 @@
-"""Other people's rules for scoring tracks."""
+"""Score tracks by their boxes, under other projects' rules."""
 
 import numpy as np
 
@@ -28,7 +28,10 @@ def _scored(truth: Labels, predicted: Labels, min_iou: float = MIN_IOU) -> ClipS
 
 
 def motchallenge(case: Case, bodies: Bodies) -> ClipScore:
-    """A box that matches a distractor is set aside. In our own labels, every rejected row is one."""
+    """Score a clip as MOTChallenge does, setting aside each box that matches a distractor.
+
+    In DynaCam's own labels, every rejected row is a distractor.
+    """
     truth, predicted = _boxed(case.truth), _boxed(case.predicted)
     distracts = ~truth.usable
     if truth.meta.get("open_ended"):
@@ -39,7 +42,10 @@ def motchallenge(case: Case, bodies: Bodies) -> ClipScore:
 
 
 def lenient(enlargement: tuple[float, float], case: Case, bodies: Bodies) -> ClipScore:
-    """TRACE's: any overlap counts, and HOTA is a mean over videos. Bystanders are false positives."""
+    """Score a clip as TRACE does, with boxes around the predicted joints scaled by `enlargement`.
+
+    Almost any overlap counts, and HOTA is a mean over videos. Bystanders are false positives.
+    """
     truth, predicted = _boxed(case.truth.rows(case.truth.usable)), case.predicted
     box = tight_box(released_points(predicted))
     if np.isfinite(box).any():
@@ -51,9 +57,9 @@ def lenient(enlargement: tuple[float, float], case: Case, bodies: Bodies) -> Cli
 
 
 def across_cuts(case: Case, bodies: Bodies) -> ClipScore:
-    """Sparse truth: only people seen on both sides of a cut count, and only the boxes that match them.
+    """Score sparse truth, counting only people on both sides of a cut and the boxes that match them.
 
-    `cuts` in the truth's meta lists each new shot's first frame. Without it, any two labelled frames may span one.
+    `cuts` in the truth's meta lists each new shot's first frame. Without it, any two labelled frames may span a cut.
     """
     truth, predicted = _boxed(case.truth.rows(case.truth.usable)), _boxed(case.predicted)
     cuts = truth.meta.get("cuts")

@@ -1,4 +1,4 @@
-"""Every protocol by name. A change that can move a score raises the version."""
+"""List the protocols by name. A change that can move a score must raise that protocol's version."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -15,13 +15,15 @@ DEFAULT, DEFAULT_FOR_TEXT = "dynacam", "motchallenge"
 
 @dataclass(frozen=True)
 class Protocol:
+    """A protocol says how one clip is scored, and which metric ranks the methods."""
+
     name: str
     version: int
     score: Callable[[Case, Bodies], ClipScore]
     ranked_by: str
     withheld: tuple[str, ...] = ()
     path_metrics: tuple[str, ...] = ()
-    """Those that a missed person is charged in."""
+    """A missed person is charged in the metrics whose names begin with these."""
     scores_rejected_clips: bool = False
 
     @property
@@ -42,6 +44,7 @@ PROTOCOLS = (
 
 
 def protocol_named(name: str) -> Protocol:
+    """Return the protocol with this name, or with this `name/version` stamp."""
     for protocol in PROTOCOLS:
         if name.lower() in (protocol.name, protocol.stamp):
             return protocol

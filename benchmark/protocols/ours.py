@@ -1,4 +1,4 @@
-"""The default protocol. Every true row is charged, so leaving out what is hard does not pay."""
+"""Implement the default protocol. It charges every true row, so leaving out what is hard does not pay."""
 
 import numpy as np
 
@@ -25,10 +25,11 @@ _PLOTTED_POINTS = 50
 
 
 def capped_errors(error: np.ndarray, matched: np.ndarray) -> np.ndarray:
-    """Each frame's cost, from one person's position errors (T, 3).
+    """Return each frame's capped Traj cost, from one person's position errors (T, 3).
 
-    The path starts at whichever anchor suits it best. Were it the first matched frame, withholding a bad first frame
-    would pay. The anchors depend on the truth alone, so withholding can only remove choices and add to the cost.
+    The path is anchored at whichever candidate frame gives the lowest cost. If the anchor were the first matched frame,
+    withholding a bad first frame would pay. The candidates depend only on the truth, so withholding can only remove
+    choices and add to the cost.
     """
     anchors = np.unique(np.linspace(0, len(error) - 1, _ANCHORS).astype(int))
     costs = np.minimum(distance(error[anchors[matched[anchors]], None], error), CAP_M)
@@ -37,14 +38,14 @@ def capped_errors(error: np.ndarray, matched: np.ndarray) -> np.ndarray:
 
 
 def _first_axes(truth: Labels, predicted: Labels) -> tuple[np.ndarray, np.ndarray]:
-    """Each file's camera rotation at the first frame where both know theirs."""
+    """Return each file's camera rotation at the first frame where both know theirs."""
     true, found = cameras_of(truth)[:, :3, :3], cameras_of(predicted)[:, :3, :3]
     known = np.isfinite(true + found).all((1, 2))
     return (true[known.argmax()], found[known.argmax()]) if known.any() else (np.eye(3), np.eye(3))
 
 
 def _flattening(truth: Labels, R_true: np.ndarray) -> np.ndarray:
-    """Takes out height, for truth that knows only places on the ground."""
+    """Return the matrix that removes height if the truth knows only ground positions, and otherwise the identity."""
     if truth.meta.get("root_height") != "unknown":
         return np.eye(3)
     up = R_true @ truth.meta["ground"]["up"]
@@ -56,6 +57,7 @@ def _orientations(labels: Labels, rows: np.ndarray, R_axes: np.ndarray) -> np.nd
 
 
 def _paths(out: ClipScore, found: Matching, axes: tuple[np.ndarray, np.ndarray]) -> None:
+    """Add the metrics of people's root paths, and the paths to plot."""
     truth, predicted, flat = found.truth, found.predicted, _flattening(found.truth, axes[0])
     true_roots, roots = truth["root_world"] @ axes[0].T @ flat, np.full((len(truth), 3), np.nan)
     if predicted.root_world is not None:
@@ -102,7 +104,7 @@ def _paths(out: ClipScore, found: Matching, axes: tuple[np.ndarray, np.ndarray])
 
 
 def _bodies(out: ClipScore, found: Matching, axes: tuple[np.ndarray, np.ndarray], bodies: Bodies) -> None:
-    """Over the matched rows, which is why coverage stands beside these."""
+    """Add the pose and joint metrics. They cover only matched rows, which is why coverage is shown beside them."""
     rows = np.flatnonzero(found.partner >= 0)
     rows = rows[np.lexsort((found.truth.frame[rows], found.truth.person_id[rows]))]
     truth, predicted = found.truth.rows(rows), found.predicted.rows(found.partner[rows])
@@ -148,6 +150,7 @@ def _bodies(out: ClipScore, found: Matching, axes: tuple[np.ndarray, np.ndarray]
 
 
 def _cameras(out: ClipScore, true: np.ndarray, found: np.ndarray) -> None:
+    """Add the cameras' rotation error, and their ATE if the true camera travels."""
     known = np.isfinite(true + found).all((1, 2))
     if known.any():
         R_true, R = (T[known, :3, :3] for T in (true, found))
@@ -158,6 +161,7 @@ def _cameras(out: ClipScore, true: np.ndarray, found: np.ndarray) -> None:
 
 
 def score(case: Case, bodies: Bodies) -> ClipScore:
+    """Score one clip's paths, bodies, cameras and tracking."""
     found, out, axes = match_tracks(case.truth, case.predicted), ClipScore(), _first_axes(case.truth, case.predicted)
     covered = found.partner >= 0
     if found.truth.root_world is not None:

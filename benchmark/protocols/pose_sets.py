@@ -1,4 +1,7 @@
-"""3DPW's pose protocol and EMDB's world protocol. Both skip what a method misses; coverage says how much."""
+"""Implement 3DPW's pose protocol and EMDB's world protocol.
+
+Both skip what a method misses, and the coverage says how much that is.
+"""
 
 from functools import cache
 from pathlib import Path
@@ -36,7 +39,7 @@ def _regressor(folder: Path) -> np.ndarray:
 
 
 def _greedy(truth: Labels, predicted: Labels) -> tuple[np.ndarray, np.ndarray]:
-    """Pairs of rows, nearest in their limbs' image points first."""
+    """Pair true and predicted rows greedily, starting with those whose limbs are nearest in the image."""
     a, b = same_frame(truth.frame, predicted.frame)
     true, found = truth["keypoints_2d"][a][:, LIMBS], predicted["keypoints_2d"][b][:, LIMBS]
     close = boxes.iou(tight_box(true), tight_box(found)) >= _MIN_IOU
@@ -51,7 +54,10 @@ def _greedy(truth: Labels, predicted: Labels) -> tuple[np.ndarray, np.ndarray]:
 
 
 def three_dpw(case: Case, bodies: Bodies) -> ClipScore:
-    """Gendered true meshes against neutral predicted ones, about the regressor's first point, as TRACE does."""
+    """Compare gendered true meshes with neutral predicted ones, as TRACE does.
+
+    Both are centred on the regressor's first point.
+    """
     neutral, truth, out = bodies.needed("the 3dpw protocol"), case.truth.rows(case.truth.usable), ClipScore()
     regressor, predicted = _regressor(neutral.parent), case.predicted
     if not len(predicted):
@@ -77,7 +83,7 @@ def three_dpw(case: Case, bodies: Bodies) -> ClipScore:
 
 
 def emdb(case: Case, bodies: Bodies) -> ClipScore:
-    """Valid frames are joined even across gaps. RTE follows joint 0, as GVHMR does."""
+    """Score world joints, joining valid frames even across gaps. RTE follows joint 0, as GVHMR's does."""
     found, out = match_tracks(case.truth, case.predicted), ClipScore()
     out.add("coverage", found.partner >= 0)
     for rows in groups(found.truth.person_id).values():

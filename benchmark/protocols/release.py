@@ -1,4 +1,7 @@
-"""ATE and APE as the released DynaCam evaluator computes them, quirks included. It fits scale, so this is not Traj."""
+"""Compute ATE and APE as the released DynaCam evaluator does, quirks included.
+
+It fits scale, so this is not the paper's Traj.
+"""
 
 import numpy as np
 
@@ -15,12 +18,12 @@ UNALIGNED = np.array(1.0), np.eye(3), np.zeros(3), np.zeros(3)
 
 
 def is_degenerate(fit: metrics.Similarity) -> bool:
-    """Where the evaluator's library refuses to align."""
+    """Tell whether the released evaluator's library would refuse to make this alignment."""
     return bool(fit.singular_values[1] <= np.finfo(float).eps)
 
 
 def people_in_order(truth: Labels) -> list[np.ndarray]:
-    """Each person's accepted rows: the clip's subjects first, then the rest as the file has them."""
+    """List each person's accepted rows: the clip's subjects first, then the rest in the file's order."""
     rows = np.flatnonzero(truth.usable & np.isfinite(truth["root_world"]).all(1))
     own = {person: rows[k][np.argsort(truth.frame[rows[k]])] for person, k in groups(truth.person_id[rows]).items()}
     order = dict.fromkeys([*truth.meta.get("subjects", ()), *truth.person_id[rows].tolist()])
@@ -33,6 +36,11 @@ def _poses(labels: Labels, rows: np.ndarray, T: np.ndarray) -> tuple[np.ndarray,
 
 
 def score(case: Case, bodies: Bodies) -> ClipScore:
+    """Score one clip as the released evaluator does.
+
+    A rotating clip scores only its first person, against each frame's first prediction. Otherwise each person takes the
+    prediction nearest in the image. A frame without predictions uses the latest one that has some.
+    """
     truth, predicted, out = case.truth, case.predicted, ClipScore()
     rotating, people = truth.meta.get("kind") == "rotating", people_in_order(truth)
     if len(predicted):

@@ -1,1 +1,1 @@
-"""Training samples."""
+"""Turn datasets into training samples."""

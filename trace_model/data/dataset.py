@@ -1,4 +1,4 @@
-"""A PyTorch dataset over any mix of DynaCam datasets."""
+"""Serve training samples from any mix of DynaCam datasets to PyTorch."""
 
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -19,7 +19,7 @@ from dynacam.trace_model.data.sample import Sample, as_sample, mirrored
 
 
 def _recoloured(images: list[np.ndarray], rng: np.random.Generator) -> list[np.ndarray]:
-    """One change of tint, saturation, contrast and brightness for all frames."""
+    """Apply one random change of tint, saturation, contrast and brightness to all frames."""
     saturation = rng.uniform(0.4, 1.3)
     mix = saturation * np.eye(3)[rng.permutation(3) if rng.random() < 0.4 else [0, 1, 2]] + (1 - saturation) / 3
     gain = rng.uniform(0.7, 1.3) * rng.uniform(0.9, 1.1, (3, 1))
@@ -28,10 +28,12 @@ def _recoloured(images: list[np.ndarray], rng: np.random.Generator) -> list[np.n
 
 
 class ClipDataset(torch.utils.data.Dataset[Sample]):
-    """Sample `k` depends only on the data, the arguments and `k`; any `k` is valid, so an epoch need never repeat.
+    """This PyTorch dataset draws short runs of labelled frames from DynaCam datasets.
 
-    With `fresh`, each sample is a new camera path over a labelled source. `shares` gives each dataset's part of the
-    samples; by default that grows with the root of each source's or clip's length.
+    Sample `k` depends only on the data, the arguments and `k`. Any `k` is valid, so an epoch need never repeat.
+
+    With `fresh`, each sample is a new camera path over a labelled source. `shares` gives each dataset's share of the
+    samples. By default, a source or clip is drawn in proportion to the square root of its length.
     """
 
     def __init__(
@@ -62,7 +64,7 @@ class ClipDataset(torch.utils.data.Dataset[Sample]):
             odds = [share * part / part.sum() for share, part in zip(shares, odds, strict=True)]
         self._odds = np.concatenate(odds) / np.concatenate(odds).sum()
         self.hashes = [content_key([sha256_of(material.labels_file) for material in group]) for group in groups]
-        """Of the labels that each dataset gives."""
+        """Each dataset has one hash, which covers the label files that samples are drawn from."""
 
     def prepare(self) -> None:
         """Decode all footage now, rather than when a sample first needs it."""
@@ -70,7 +72,7 @@ class ClipDataset(torch.utils.data.Dataset[Sample]):
             list(pool.map(lambda material: material.footage.prepare(), self.materials))
 
     def __len__(self) -> int:
-        """As many samples as cover the footage once, overlapping by half."""
+        """Return the number of samples that cover the footage once when they overlap by half."""
         return max(2 * sum(material.footage.count for material in self.materials) // self.frames, 1)
 
     def __getitem__(self, index: int) -> Sample:

@@ -1,4 +1,7 @@
-"""Frames by number. A codec must decode from the last keyframe, so each stretch of video is kept once as JPEGs."""
+"""Read video frames in random order.
+
+A codec must decode from the last keyframe, so each stretch of video is decoded once and cached as JPEGs.
+"""
 
 import os
 from dataclasses import dataclass
@@ -21,11 +24,13 @@ _QUALITY = 90
 
 @dataclass(frozen=True)
 class Footage:
+    """This is a stretch of `count` frames of a video, beginning at frame `start`."""
+
     video: Path
     start: int
     count: int
     size: Size
-    """At which the frames are kept."""
+    """Frames are cached at this size."""
     layout: Layout = Layout()
 
     def _file(self, frame: int) -> Path:
@@ -37,6 +42,7 @@ class Footage:
         return folder / f"{key}-{frame // _FRAMES_PER_FILE}.safetensors"
 
     def prepare(self) -> None:
+        """Decode and cache the frames that are not cached yet."""
         reader = Reader(Video(self.video, layout=self.layout))
         for first in range(0, self.count, _FRAMES_PER_FILE):
             if not (file := self._file(first)).exists():
@@ -50,7 +56,7 @@ class Footage:
                     save_file(pictures, scratch)
 
     def read(self, frame: int) -> np.ndarray:
-        """RGB; `frame` counts from `start`."""
+        """Return one frame as RGB. `frame` counts from `start`."""
         if not (file := self._file(frame)).exists():
             self.prepare()
         with safe_open(file, "numpy") as pictures:

@@ -1,4 +1,4 @@
-"""What samples are cut from: a finished clip, or a fixed camera's source over which any path can be laid."""
+"""Cut training samples from finished clips, or film them along new camera paths over fixed-camera sources."""
 
 from dataclasses import dataclass
 from functools import lru_cache
@@ -19,15 +19,17 @@ from dynacam.trace_model.canvas import Canvas
 from dynacam.trace_model.data.footage import Footage
 
 _PATH_S = 3.0
-"""A fresh path is planned as a clip of this length would be; the sample is a piece of it."""
+"""A fresh path is planned as for a clip of this length, and the sample is a piece of it."""
 _KEPT_WIDTHS = {"flat": 2.5, "panorama": 6.4}
-"""A source's frames are kept at most this many canvases wide: enough for the tightest usual view."""
+"""A source's frames are cached at most this many canvases wide, which is enough for the tightest usual view."""
 
 _load = lru_cache(maxsize=512)(Labels.load)
 
 
 @dataclass(frozen=True)
 class Material:
+    """This is a labelled clip, or with `fresh` a labelled source, from which samples are cut."""
+
     labels_file: Path
     footage: Footage
     fresh: bool
@@ -35,7 +37,10 @@ class Material:
     def cut(
         self, count: int, gaps_s: tuple[float, float], canvas: Canvas, body: Body, rng: np.random.Generator
     ) -> tuple[list[np.ndarray], Labels]:
-        """`count` frames around an accepted row. Footage that is too short repeats its last frame."""
+        """Return `count` frames around a random accepted row, with their labels.
+
+        The time between frames is drawn from the range `gaps_s`. Footage that is too short repeats its last frame.
+        """
         labels = _load(self.labels_file)
         total, step_s = len(labels.time_s), labels.step_s
         stride = int(np.clip(round(rng.uniform(*gaps_s) / step_s), 1, max((total - 1) // max(count - 1, 1), 1)))
@@ -62,12 +67,16 @@ class Material:
 
 
 def _shrunk(size: Size, longest: float) -> Size:
+    """Scale a size down so that its longer side is at most `longest`, and round both sides to even numbers."""
     scale = min(longest / max(size), 1)
     return max(2 * round(size[0] * scale / 2), 2), max(2 * round(size[1] * scale / 2), 2)
 
 
 def materials_of(dataset: Dataset, split: str | None, fresh: bool, canvas: Canvas) -> list[Material]:
-    """In fresh mode a source replaces its clips wherever its footage is at hand and its camera is fixed."""
+    """List the clips and sources of a split that can be trained on.
+
+    With `fresh`, a source replaces its clips wherever its footage is available and its camera is fixed.
+    """
     index, found = dataset.index, []
     index = index[(index["status"] == "ok") & ((index["split"] == split) | (split is None))]
     for (source, video), rows in index.groupby(["source", "video"]):

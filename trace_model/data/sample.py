@@ -1,4 +1,4 @@
-"""A few frames and their labels, as tensors of fixed shape."""
+"""Pack a few frames and their labels into tensors of fixed shape."""
 
 from typing import TypedDict, cast
 
@@ -13,37 +13,40 @@ from dynacam.pipeline.skeleton import MIRROR, PELVIS, SMPL_MIRROR
 from dynacam.trace_model.canvas import Canvas
 
 MAX_PEOPLE = 16
-"""Further people become ignore regions, the smallest first."""
+"""People beyond this number become ignore regions, the smallest first."""
 _MIN_CONFIDENCE = 0.3
 
 
 class Sample(TypedDict):
-    """T frames and P slots for people. The world is the first frame's camera. Whatever a mask leaves out is zero."""
+    """A sample holds T frames and P slots for people.
+
+    The world is the first frame's camera. Values that a mask leaves out are zero.
+    """
 
     images: Tensor
-    """(T, 3, H, W) RGB bytes"""
+    """(T, 3, H, W) RGB bytes."""
     time_s: Tensor
     K: Tensor
-    """(T, 3, 3). A method may be given only the first."""
+    """(T, 3, 3) intrinsics on the canvas. A method may be given only the first."""
     T_camera_world: Tensor
     ignore: Tensor
     """(T, H, W): pixels that are not known to be free of unlabelled people."""
     present: Tensor
-    """(P, T), like all that follow."""
+    """(P, T): whether the slot holds a person. All later fields also begin with these two axes."""
     box_xyxy: Tensor
     keypoints_2d: Tensor
     has_keypoints_2d: Tensor
     """(P, T, 25)"""
     keypoints_camera: Tensor
-    """About the midpoint of the hips."""
+    """(P, T, 25, 3) in metres, in the camera's axes, relative to the midpoint of the hips."""
     has_keypoints_3d: Tensor
     """(P, T, 25)"""
     root_camera: Tensor
     has_root: Tensor
     has_world: Tensor
-    """Whether `T_camera_world` takes this root to a true world."""
+    """(P, T): whether `T_camera_world` relates this root to a true world frame."""
     pose: Tensor
-    """Entry 0 is the orientation in the camera's frame."""
+    """(P, T, 24, 3) rotation vectors. Entry 0 is the orientation in the camera's frame."""
     has_pose: Tensor
     betas: Tensor
     has_betas: Tensor
@@ -60,7 +63,7 @@ def _keypoints_2d(labels: Labels) -> np.ndarray:
 
 
 def _slots(labels: Labels) -> np.ndarray:
-    """Each row's slot, or −1 if it is not to be learnt from."""
+    """Return each row's person slot, or −1 if the row is not trained on."""
     usable = labels.usable & (True if labels.seen is None else labels.seen)
     people, person = np.unique(labels.person_id, return_inverse=True)
     size = np.bincount(person, usable * boxes.area(labels["box_xyxy"]), len(people))
@@ -69,7 +72,11 @@ def _slots(labels: Labels) -> np.ndarray:
 
 
 def as_sample(images: list[np.ndarray], labels: Labels, canvas: Canvas, body_name: str) -> Sample:
-    """`labels` are of just these frames. The images may have been scaled."""
+    """Pack images and their labels into a sample on the canvas.
+
+    `labels` must cover exactly these frames. The images may have been scaled. Shapes are masked unless they belong to
+    the body model `body_name`.
+    """
     size, frames, count = labels.size, len(images), len(labels)
     A, slot = canvas.from_picture(size), _slots(labels)
     T = np.tile(np.eye(4), (frames, 1, 1)) if labels.T_camera_world is None else labels.T_camera_world
@@ -118,7 +125,7 @@ def as_sample(images: list[np.ndarray], labels: Labels, canvas: Canvas, body_nam
 
 
 def mirrored(sample: Sample) -> Sample:
-    """The same scene with left and right exchanged."""
+    """Flip a sample horizontally, exchanging left and right joints."""
     last, across = sample["images"].shape[-1] - 1, torch.tensor([-1.0, 1, 1, 1])
     K = sample["K"].clone()
     K[:, 0, 2] = last - K[:, 0, 2]

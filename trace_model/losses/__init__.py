@@ -1,1 +1,1 @@
-"""The training losses."""
+"""Compute the training losses."""

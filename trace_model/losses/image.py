@@ -1,4 +1,4 @@
-"""The losses of single pictures."""
+"""Compute the losses that need only one picture at a time."""
 
 import torch
 from torch import Tensor
@@ -17,7 +17,7 @@ _SAME_DEPTH_M = 0.3
 
 
 def focal(logit: Tensor, heat: Tensor, counted: Tensor) -> Tensor:
-    """CornerNet's focal loss. Cells that are not `counted` are no evidence of absence."""
+    """Compute CornerNet's focal loss. Cells that are not `counted` are not penalised as negatives."""
     chance, peak = logit.sigmoid(), heat == 1
     hit = (1 - chance).square() * F.logsigmoid(logit)
     miss = (1 - heat) ** 4 * chance.square() * F.logsigmoid(-logit) * counted
@@ -25,6 +25,10 @@ def focal(logit: Tensor, heat: Tensor, counted: Tensor) -> Tensor:
 
 
 def centre_losses(centres: Centres, targets: Targets) -> dict[str, Tensor]:
+    """Compare the 2D and 3D centre maps with Gaussian heat maps around the true centres.
+
+    A person without a true depth is left out of the 3D map's loss.
+    """
     cells, shape = targets.centres, centres.logit.shape[1:]
     radius = ((4 + 8 * targets.picture_size) * shape[2] / 128).floor()
     sigma = (2 * radius + 1) / 6
@@ -51,7 +55,7 @@ def centre_losses(centres: Centres, targets: Targets) -> dict[str, Tensor]:
 
 
 def aligned(points: Tensor, truth: Tensor, known: Tensor) -> Tensor:
-    """Each point set (N, P, 3) under its best similarity to the truth. The fit itself carries no gradient."""
+    """Align each point set (N, P, 3) to the truth by its best similarity. The fit itself carries no gradient."""
     weight = known[..., None] / known.sum(1).clamp_min(1)[:, None, None]
     middle = (truth * weight).sum(1, keepdim=True)
     points = points - (points * weight).sum(1, keepdim=True)
@@ -65,7 +69,7 @@ def aligned(points: Tensor, truth: Tensor, known: Tensor) -> Tensor:
 
 
 def _relative_depth(depth: Tensor, targets: Targets) -> Tensor:
-    """BEV's ordinal loss over the pairs of people in a picture."""
+    """Compute BEV's ordinal depth loss over the pairs of people in each picture."""
     true, placed, picture = targets.rows("root_camera")[:, 2], targets.rows("has_root"), targets.centres.picture
     apart, truly = depth[:, None] - depth, true[:, None] - true
     pairs = ((picture[:, None] == picture) & placed[:, None] & placed).triu(1)
@@ -74,7 +78,10 @@ def _relative_depth(depth: Tensor, targets: Targets) -> Tensor:
 
 
 def _pose_prior(R: Tensor) -> Tensor:
-    """The mean squared distance from captured poses, in their own spreads; sines stand in for the angles."""
+    """Return each pose's mean squared distance from captured poses, in their standard deviations.
+
+    The sines of the joint angles stand in for the angles.
+    """
     space = load_pose_space()
     mean = R.new_tensor(rotations.exp(space.mean.reshape(23, 3)))
     turn = ((R - R.mT) - (mean - mean.mT))[..., (2, 0, 1), (1, 2, 0)] / 2
@@ -84,7 +91,10 @@ def _pose_prior(R: Tensor) -> Tensor:
 def body_losses(
     people: People, R_camera_body: Tensor, keypoints: Tensor, emphasis: Tensor, targets: Targets, canvas: Canvas
 ) -> dict[str, Tensor]:
-    """`keypoints` (M, 25, 3) are in the camera's axes, about the hips. `emphasis` weighs errors in the image."""
+    """Compute the losses on each person's position, keypoints, pose and shape.
+
+    `keypoints` (M, 25, 3) are in the camera's axes, relative to the hips. `emphasis` (M,) weights errors in the image.
+    """
     K, placed, posed, shaped = (targets.rows(key) for key in ("K", "has_root", "has_pose", "has_betas"))
     truth, known = targets.rows("keypoints_camera"), targets.rows("has_keypoints_3d")
     root = canvas.root_of(people.code, K, torch)

@@ -1,4 +1,4 @@
-"""The losses of tracks. Arrays here are (B, P, T, ...)."""
+"""Compute the losses that follow people over time. Tracks are laid out as (B, P, T, ...)."""
 
 import torch
 from torch import Tensor
@@ -14,10 +14,12 @@ _MAX_SCALE = 10.0
 
 
 def _both(mask: Tensor) -> Tensor:
+    """Mark the steps between consecutive frames in which the mask holds at both ends."""
     return mask[:, :, 1:] & mask[:, :, :-1]
 
 
 def track_losses(people: People, emphasis: Tensor, targets: Targets) -> dict[str, Tensor]:
+    """Penalise changes of shape within a track, and errors in the motion offsets."""
     present, betas = targets.batch["present"], targets.tracks(people.betas)
     mean = betas.detach().sum(2, keepdim=True) / present.sum(2).clamp_min(1)[..., None, None]
     losses = {"shape_consistency": mean_over(length(betas - mean), present)}
@@ -30,7 +32,10 @@ def track_losses(people: People, emphasis: Tensor, targets: Targets) -> dict[str
 
 
 def _pairwise(path: Tensor, truth: Tensor, run: Tensor) -> Tensor:
-    """The release's term: displacements between all pairs of frames, under the scale that matches their spreads."""
+    """Compute the release's path term, which compares displacements between all pairs of frames.
+
+    The predicted displacements are first scaled to the spread of the true ones.
+    """
     pairs = (run[..., None] & run[..., None, :]).triu(1)
     found, true = (p[..., None, :] - p[..., None, :, :] for p in (path, truth))
     spreads = [(d.detach().square().sum(-1) * pairs).sum((2, 3), keepdim=True) for d in (true, found)]
@@ -41,7 +46,11 @@ def _pairwise(path: Tensor, truth: Tensor, run: Tensor) -> Tensor:
 def world_losses(
     step: Tensor, R_world_body: Tensor, keypoints_body: Tensor, targets: Targets, canvas: Canvas
 ) -> dict[str, Tensor]:
-    """From rows of world steps, world orientations, and keypoints in the body's own axes."""
+    """Compute the losses on world paths, orientations and feet.
+
+    The inputs have one row for each person in each picture: world steps (M, 3) in metres, world orientations (M, 3, 3),
+    and keypoints (M, 25, 3) in the body's own axes.
+    """
     batch, T = targets.batch, targets.rows("T_camera_world")
     R_world_camera, known = T[:, :3, :3].mT, batch["has_world"]
     truth = targets.tracks(rotations.rotate(R_world_camera, targets.rows("root_camera") - T[:, :3, 3]))

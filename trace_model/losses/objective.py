@@ -1,4 +1,4 @@
-"""The network with its losses: a batch in, every term out."""
+"""Combine the network and all its loss terms into one module."""
 
 import torch
 from torch import Tensor, nn
@@ -19,12 +19,14 @@ _NEUTRAL_SCALE = 0.3
 
 
 class Objective(nn.Module):
+    """This module runs the network on a batch and computes its training loss."""
+
     def __init__(self, network: Trace, preset: Preset, body: Body) -> None:
         super().__init__()
         self.network, self.skeleton, self._preset = network, Skeleton(body), preset
 
     def forward(self, batch: Sample) -> tuple[Tensor, dict[str, Tensor]]:
-        """The weighted sum, and the unweighted terms."""
+        """Return the weighted sum of the loss terms, and each term unweighted and detached."""
         network, canvas = self.network, self.network.canvas
         exact = torch.autocast(batch["images"].device.type, enabled=False)
         with exact:

@@ -1,4 +1,4 @@
-"""A batch's labels as the losses need them: a row for each person in each picture."""
+"""Arrange a batch's labels for the losses, with one row for each person in each picture."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -17,21 +17,23 @@ _STATURE_M = 1.7
 
 @dataclass(frozen=True)
 class Targets:
+    """These are the training targets of one batch, as M rows."""
+
     batch: Sample
     step_s: Tensor
-    """(B, T)"""
+    """(B, T): the time since the previous frame."""
     centres: Cells
     picked: Cells
-    """Where features are read: the true centres, missed by as much as detection misses them."""
+    """Features are read at these cells: the true centres, jittered by about the detector's own error."""
     code: Tensor
-    """NaN where the root is unknown."""
+    """(M, 3) true position codes, NaN where the root is unknown."""
     scale: Tensor
-    """`s`, guessed from the box where the root is unknown."""
+    """(M,): the code's `s`, estimated from the box where the root is unknown."""
     picture_size: Tensor
-    """The diagonal of each person's box, as a share of the canvas's longer side."""
+    """(M,): the diagonal of each person's box, as a share of the canvas's longer side."""
 
     def rows(self, key: str) -> Tensor:
-        """A per-person or per-frame entry of the batch."""
+        """Return a per-person or per-frame entry of the batch as rows (M, ...)."""
         batch: Any = self.batch
         value: Tensor = batch[key]
         if key in ("K", "T_camera_world"):
@@ -39,12 +41,16 @@ class Targets:
         return value[self.batch["present"]]
 
     def tracks(self, rows: Tensor) -> Tensor:
-        """Rows (M, ...) laid out as (B, P, T, ...), zero where no one is."""
+        """Lay rows (M, ...) out as (B, P, T, ...), with zeros where no one is present."""
         present = self.batch["present"]
         return rows.new_zeros(*present.shape, *rows.shape[1:]).index_put((present,), rows)
 
 
 def targets_of(batch: Sample, network: Trace) -> Targets:
+    """Derive a batch's targets on the network's grid.
+
+    A person's centre is the mean of their visible shoulders and hips, or else the centre of their box.
+    """
     present, canvas, stride = batch["present"], network.canvas, network.design.stride
     sample, _, frame = present.nonzero(as_tuple=True)
     picture = sample * present.shape[2] + frame
@@ -83,10 +89,10 @@ def targets_of(batch: Sample, network: Trace) -> Targets:
 
 
 def mean_over(values: Tensor, mask: Tensor) -> Tensor:
-    """Zero where the mask leaves nothing."""
+    """Average the values that the mask selects, or return zero if it selects none."""
     return torch.where(mask, values, 0).sum() / mask.expand_as(values).sum().clamp_min(1)
 
 
 def length(vectors: Tensor) -> Tensor:
-    """The Euclidean norm of the last axis, with a finite gradient at zero."""
+    """Return the Euclidean norm over the last axis, with a finite gradient at zero."""
     return (vectors.square().sum(-1) + 1e-12).sqrt()

@@ -1,1 +1,1 @@
-"""The network."""
+"""Define the network's layers and heads."""

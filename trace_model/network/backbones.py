@@ -1,4 +1,4 @@
-"""Image features: HRNet-32 as published, or the first three stages of ResNet-18."""
+"""Extract image features with HRNet-32, as published, or with the first three stages of ResNet-18."""
 
 from typing import Any
 
@@ -11,7 +11,10 @@ from dynacam.trace_model.network.blocks import convolution
 
 
 class Backbone(nn.Module):
-    """Takes RGB in 0 to 255. `trunk` holds the pretrained weights, under timm's names."""
+    """A backbone turns RGB images with values from 0 to 255 into feature maps.
+
+    `trunk` holds the pretrained weights, under timm's names.
+    """
 
     hub_repo: str
     trunk: Any
@@ -28,6 +31,8 @@ class Backbone(nn.Module):
 
 
 class HrNet32(Backbone):
+    """This backbone returns HRNet-32's finest branch: 32 channels at stride 4."""
+
     hub_repo = "timm/hrnet_w32.ms_in1k"
 
     def __init__(self, channels: int) -> None:
@@ -44,7 +49,10 @@ class HrNet32(Backbone):
 
 
 class ResNet18(Backbone):
-    """The stem and first stage stay as pretrained: they are general, and by far the dearest to train."""
+    """This backbone merges ResNet-18's second and third stages at stride 8.
+
+    The stem and first stage stay frozen, because their features are general and they cost by far the most to train.
+    """
 
     hub_repo = "timm/resnet18.a1_in1k"
 
@@ -77,14 +85,14 @@ class ResNet18(Backbone):
 
 
 def _folded(x: Tensor, conv: Any, norm: Any) -> Tensor:
-    """A convolution with a frozen batch norm, in one pass."""
+    """Apply a convolution and a frozen batch norm in one pass."""
     gain = norm.weight * (norm.running_var + norm.eps).rsqrt()
     weight, bias = conv.weight * gain[:, None, None, None], norm.bias - norm.running_mean * gain
     return F.conv2d(x, weight, bias, conv.stride, conv.padding)
 
 
 def _pooled(x: Tensor) -> Tensor:
-    """ReLU and 3×3 max pooling at stride 2. PyTorch's own also finds the indices, at many times the cost."""
+    """Apply ReLU and 3×3 max pooling at stride 2. PyTorch's own pooling also finds indices, at many times the cost."""
     rows = x[:, :, ::2].maximum(x[:, :, 1::2])
     rows[:, :, 1:].clamp_min_(x[:, :, 1:-1:2])
     out = rows[..., ::2].maximum(rows[..., 1::2])

@@ -1,4 +1,4 @@
-"""Layers that the heads share."""
+"""Define the layers that the heads share."""
 
 from itertools import pairwise
 
@@ -8,19 +8,22 @@ from torch.nn import functional as F
 
 
 def zeroed[Layer: nn.Module](layer: Layer) -> Layer:
-    """A residual starts at nothing, so that adding a part never harms what has been learnt."""
+    """Set a layer's parameters to zero, so that adding it as a residual does not disturb what has been learnt."""
     for parameter in layer.parameters():
         nn.init.zeros_(parameter)
     return layer
 
 
 def convolution(inputs: int, outputs: int, kernel: int = 3) -> nn.Sequential:
+    """Build a convolution followed by batch norm and ReLU."""
     return nn.Sequential(
         nn.Conv2d(inputs, outputs, kernel, padding=kernel // 2, bias=False), nn.BatchNorm2d(outputs), nn.ReLU(True)
     )
 
 
 class Block(nn.Module):
+    """This is a residual block of two 3×3 convolutions."""
+
     def __init__(self, inputs: int, outputs: int) -> None:
         super().__init__()
         self.main = nn.Sequential(*convolution(inputs, outputs), *convolution(outputs, outputs)[:2])
@@ -35,6 +38,7 @@ def blocks(inputs: int, outputs: int, count: int) -> nn.Sequential:
 
 
 def mlp(inputs: int, hidden: int, outputs: int) -> nn.Sequential:
+    """Build a perceptron with two hidden layers, whose output starts near zero."""
     last = nn.Linear(hidden, outputs)
     nn.init.normal_(last.weight, std=1e-3)
     nn.init.zeros_(last.bias)
@@ -42,7 +46,7 @@ def mlp(inputs: int, hidden: int, outputs: int) -> nn.Sequential:
 
 
 class BirdsEye(nn.Module):
-    """Folds height into channels, and gives maps (N, outputs, depth, width) as seen from above."""
+    """This branch folds image height into channels, and returns bird's-eye maps (N, outputs, depth, width)."""
 
     def __init__(self, inputs: int, extra: int, rows: int, hidden: int, outputs: int, depth: int) -> None:
         super().__init__()
@@ -60,7 +64,10 @@ class BirdsEye(nn.Module):
 
 
 class Block3d(nn.Module):
-    """A residual block over a volume. Each side loses two cells, so a 5×5×5 patch gives its middle value."""
+    """This is a residual block over a volume.
+
+    It has no padding, so each side loses two cells, and a 5×5×5 patch gives the value at its centre.
+    """
 
     def __init__(self, channels: int) -> None:
         super().__init__()

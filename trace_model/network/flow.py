@@ -1,4 +1,4 @@
-"""Optical flow, and the share of it that the camera's own motion explains."""
+"""Compute optical flow, and the part of it that the camera's own motion explains."""
 
 from dataclasses import dataclass
 
@@ -15,7 +15,7 @@ _RAFT_ITERATIONS = 20
 
 
 class Raft(nn.Module):
-    """Frozen, as in the paper."""
+    """This module computes flow with RAFT, which is frozen as in the paper."""
 
     def __init__(self) -> None:
         from torchvision.models.optical_flow import raft_large
@@ -24,13 +24,13 @@ class Raft(nn.Module):
         self.trunk = raft_large().requires_grad_(False)
 
     def forward(self, images: Tensor, earlier: Tensor) -> Tensor:
-        """(N, 2, H, W): how far each pixel has come since the earlier picture."""
+        """Return how far each pixel has moved since the earlier picture, as (N, 2, H, W)."""
         pairs = zip(images[:, None] / 127.5 - 1, earlier[:, None] / 127.5 - 1, strict=True)
         return -torch.cat([self.trunk.eval()(*pair, _RAFT_ITERATIONS)[-1] for pair in pairs]).float()
 
 
 class Dis(nn.Module):
-    """OpenCV's dense inverse search."""
+    """This module computes flow with OpenCV's dense inverse search, in the same convention as `Raft`."""
 
     def forward(self, images: Tensor, earlier: Tensor) -> Tensor:
         search = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_ULTRAFAST)
@@ -45,17 +45,20 @@ def _grey(images: Tensor) -> list[np.ndarray]:
 
 
 @dataclass(frozen=True)
-class SeenCamera:
-    """One for each picture, as far as the video shows it."""
+class EstimatedCamera:
+    """This holds each picture's camera, as estimated from the video."""
 
     K: Tensor
     R_camera_world: Tensor
     flow: Tensor
-    """(N, 2, h, w): what the background alone would do."""
+    """(N, 2, h, w): the flow that the camera's motion alone causes."""
 
 
-def follow_camera(trackers: list[ViewTracker], images: Tensor, flow: Tensor, cell_px: int) -> SeenCamera:
-    """Each tracker takes its own run of consecutive pictures."""
+def follow_camera(trackers: list[ViewTracker], images: Tensor, flow: Tensor, cell_px: int) -> EstimatedCamera:
+    """Fit each picture's camera to its flow, averaged over cells of `cell_px` pixels.
+
+    The pictures are equal runs of consecutive frames, and each tracker takes one run.
+    """
     coarse = F.avg_pool2d(flow, cell_px).permute(0, 2, 3, 1).cpu().numpy()
     rows, columns = coarse.shape[1:3]
     pixels = (np.stack(np.meshgrid(np.arange(columns), np.arange(rows)), -1).reshape(-1, 2) + 0.5) * cell_px - 0.5
@@ -72,7 +75,7 @@ def follow_camera(trackers: list[ViewTracker], images: Tensor, flow: Tensor, cel
         views.append(tracker.view)
     parts = [view.camera.K for view in views], [view.R_camera_world for view in views], background
     K, R, field = (flow.new_tensor(np.array(part)) for part in parts)
-    return SeenCamera(K, R, field.unflatten(1, (rows, columns)).permute(0, 3, 1, 2))
+    return EstimatedCamera(K, R, field.unflatten(1, (rows, columns)).permute(0, 3, 1, 2))
 
 
 FLOWS = {"raft": Raft, "dis": Dis}

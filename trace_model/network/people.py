@@ -1,4 +1,4 @@
-"""The mesh and world heads: feature maps, and what is regressed from them at each person."""
+"""Define the mesh and world heads, which compute feature maps and regress each person's values from them."""
 
 import torch
 from torch import Tensor, nn
@@ -11,12 +11,12 @@ from dynacam.trace_model.network.blocks import Block, blocks, mlp
 from dynacam.trace_model.settings import Architecture
 
 _REACH_M = (0.42, 0.8)
-"""Of the outermost taps from the hips, across and down."""
+"""The outermost sampling points lie this far from the hips, across and down."""
 _FACING_CAMERA = (1.0, 0.0, 0.0, -1.0, 0.0, 0.0)
 
 
 class Taps(nn.Module):
-    """Reads maps at the centre's cell, or on a grid that is scaled to the person."""
+    """This module samples feature maps at a person's centre cell, or on a grid that is scaled to the person."""
 
     grid_m: Tensor
 
@@ -27,14 +27,14 @@ class Taps(nn.Module):
         self.register_buffer("grid_m", torch.cartesian_prod(*axes), persistent=False)
 
     def places(self, cell_pixels: Tensor, code: Tensor) -> Tensor:
-        """Pixels (M, taps, 2)."""
+        """Return each person's sampling points as pixels (M, taps, 2)."""
         if self.count == 1:
             return cell_pixels[:, None]
         hips: Tensor = self._canvas.pixels_of(code, torch)
         return hips[:, None] + self.grid_m * code[:, None, :1] * self._canvas.unit_px
 
     def forward(self, maps: Tensor, picture: Tensor, pixels: Tensor) -> Tensor:
-        """(M, channels × taps)."""
+        """Sample each person's picture at their `pixels`, and return (M, channels × taps)."""
         grid = (2 * pixels + 1) / pixels.new_tensor(self._canvas.size) - 1
         order = torch.arange(len(picture), device=picture.device)
         slot = ((picture[:, None] == picture) & (order[:, None] > order)).sum(1)
@@ -44,6 +44,8 @@ class Taps(nn.Module):
 
 
 class MeshHead(nn.Module):
+    """This head regresses each person's orientation, pose, shape and refined position."""
+
     mean_6d: Tensor
 
     def __init__(self, design: Architecture, taps: int) -> None:
@@ -62,7 +64,10 @@ class MeshHead(nn.Module):
         self.register_buffer("mean_6d", torch.tensor([*_FACING_CAMERA, *mean], dtype=torch.float32))
 
     def forward(self, sampled: Tensor, depth: Tensor, code: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """6D rotations (M, 22, 6) with the first in the ray's frame, shapes, and refined codes."""
+        """Return 6D rotations (M, 22, 6), shapes (M, 10) and refined position codes (M, 3).
+
+        The first rotation is the body's orientation in the frame of the viewing ray.
+        """
         feature = self.gather(sampled) + self.depth_embedding(depth)
         turns = torch.cat([self.orientation(feature), self.pose(feature)], 1) + self.mean_6d
         change, scale = 0.3 * self.place(torch.cat([feature, code], 1)), code[:, :1]
@@ -71,6 +76,8 @@ class MeshHead(nn.Module):
 
 
 class WorldHead(nn.Module):
+    """This head regresses each person's world velocity, and a correction to their orientation."""
+
     def __init__(self, design: Architecture, taps: int) -> None:
         super().__init__()
         width = design.head_channels
@@ -84,7 +91,10 @@ class WorldHead(nn.Module):
         return self.step_maps(shared), self.turn_maps(shared)
 
     def velocity(self, sampled: Tensor, flow_m_s: Tensor, turns_6d: Tensor, root: Tensor) -> Tensor:
-        """Metres per second in the ray's frame. Pose says much about it: walkers go where they face."""
+        """Return velocities (M, 3) in metres per second, in the frame of the viewing ray.
+
+        The pose is an input because it says much about the velocity: walkers go where they face.
+        """
         velocity: Tensor = self.step(
             torch.cat([sampled, flow_m_s.clamp(-6, 6), turns_6d.flatten(1), F.normalize(root, dim=1)], 1)
         )

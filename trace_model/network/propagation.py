@@ -1,4 +1,4 @@
-"""Temporal propagation of image features: F + ConvGRU(F) + a deformable convolution steered by the change in F."""
+"""Propagate image features over time."""
 
 import torch
 from torch import Tensor, nn
@@ -23,6 +23,8 @@ class _ConvGru(nn.Module):
 
 
 class Propagation(nn.Module):
+    """This module computes F + ConvGRU(F) + a deformable convolution steered by the change in the features F."""
+
     def __init__(self, design: Architecture) -> None:
         super().__init__()
         self.narrow = nn.Identity() if design.channels == _WIDTH else nn.Conv2d(design.channels, _WIDTH, 1)
@@ -36,7 +38,10 @@ class Propagation(nn.Module):
         return [x := layer(x, state) for layer, state in zip(self.layers, states, strict=True)]
 
     def forward(self, features: Tensor, batch: int, carried: list[Tensor]) -> Tensor:
-        """`features` are `batch` runs of frames. `carried` is empty at a video's start, and is updated in place."""
+        """Propagate `features`, which hold `batch` runs of frames one after another.
+
+        `carried` is the recurrent state. It is empty at a video's start, and is updated in place.
+        """
         narrow = self.narrow(features)
         frames = narrow.unflatten(0, (batch, -1)).unbind(1)
         previous, *states = carried or [frames[0], *self._step(frames[0], [torch.zeros_like(frames[0])] * 2)]

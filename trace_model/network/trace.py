@@ -1,4 +1,4 @@
-"""The whole network: pictures to maps, and maps to people."""
+"""Assemble the whole network, which turns pictures into maps and reads people from those maps."""
 
 from dataclasses import dataclass, field
 
@@ -10,7 +10,7 @@ from dynacam.pipeline.odometry.views import ViewTracker
 from dynacam.trace_model.canvas import Canvas
 from dynacam.trace_model.geometry import along_ray, from_6d
 from dynacam.trace_model.network.backbones import BACKBONES
-from dynacam.trace_model.network.flow import FLOWS, NOISE_PX, SeenCamera, follow_camera
+from dynacam.trace_model.network.flow import FLOWS, NOISE_PX, EstimatedCamera, follow_camera
 from dynacam.trace_model.network.people import MeshHead, Taps, WorldHead
 from dynacam.trace_model.network.propagation import Propagation
 from dynacam.trace_model.network.volumes import Cells, Centres, Detection, MotionOffset, Volume
@@ -22,7 +22,7 @@ _CAMERA_CELL_PX = 8
 
 @dataclass
 class Carry:
-    """What one chunk of a video hands to the next."""
+    """This is the state that one chunk of a video passes to the next."""
 
     images: Tensor | None = None
     features: list[Tensor] = field(default_factory=list)
@@ -31,10 +31,10 @@ class Carry:
 
 @dataclass(frozen=True)
 class Maps:
-    """Of N pictures: a batch's runs of frames, one after the other."""
+    """These are the network's dense outputs for N pictures: a batch's runs of frames, one after another."""
 
     step_s: Tensor
-    camera: SeenCamera
+    camera: EstimatedCamera
     flow: Tensor | None
     centres: Centres
     mesh: Tensor
@@ -44,21 +44,21 @@ class Maps:
 
 @dataclass(frozen=True)
 class People:
-    """A row for each cell that was read."""
+    """These are the values regressed for M people, with one row for each cell that was read."""
 
     coarse_code: Tensor
     code: Tensor
     turns_6d: Tensor
-    """(M, 22, 6), as regressed."""
+    """(M, 22, 6): the 6D rotations as regressed, before they are orthonormalised."""
     R_parent_joint: Tensor
     """(M, 23, 3, 3): the pose. Hands are at rest."""
     betas: Tensor
     offset: Tensor | None = None
-    """The change of code since the previous frame."""
+    """(M, 3): the change of position code since the previous frame."""
     step_ray: Tensor | None = None
-    """The world step since the previous frame, in metres, in the ray's frame."""
+    """(M, 3): the world step since the previous frame, in metres, in the frame of the viewing ray."""
     R_turned_body: Tensor | None = None
-    """The world head's orientation, in the ray's frame of the camera as it was seen."""
+    """(M, 3, 3): the world head's orientation, in the frame of the estimated camera's viewing ray."""
 
     @property
     def R_ray_body(self) -> Tensor:
@@ -66,6 +66,8 @@ class People:
 
 
 class Trace(nn.Module):
+    """This is the re-implemented TRACE network. Call `maps` on frames, then `people` on cells of those maps."""
+
     def __init__(self, design: Architecture) -> None:
         super().__init__()
         self.design, self.canvas = design, Canvas(design.canvas)
@@ -77,12 +79,13 @@ class Trace(nn.Module):
         self.motion = MotionOffset(design) if design.temporal and design.motion_offsets else None
         self.world = WorldHead(design, self.taps.count) if design.temporal and design.world else None
         self.train_backbone = self.temporal = True
-        """Set by each stage of training."""
+        """Each stage of training sets these two switches."""
 
-    def _motion(self, images: Tensor, K_first: Tensor, carry: Carry) -> tuple[Tensor | None, SeenCamera]:
+    def _motion(self, images: Tensor, K_first: Tensor, carry: Carry) -> tuple[Tensor | None, EstimatedCamera]:
+        """Return each picture's optical flow and estimated camera. Without temporal parts, there is no flow."""
         pictures, frames = images.flatten(0, 1), images.shape[1]
         R = torch.eye(3, device=images.device).expand(len(pictures), 3, 3)
-        camera = SeenCamera(K_first.repeat_interleave(frames, 0), R, R.new_zeros(len(pictures), 2, 1, 1))
+        camera = EstimatedCamera(K_first.repeat_interleave(frames, 0), R, R.new_zeros(len(pictures), 2, 1, 1))
         if self.flow is None or not self.temporal:
             return None, camera
         earlier = torch.cat([images[:, :1] if carry.images is None else carry.images, images[:, :-1]], 1)
@@ -95,7 +98,10 @@ class Trace(nn.Module):
         return flow, camera
 
     def maps(self, images: Tensor, step_s: Tensor, K_first: Tensor, carry: Carry) -> Maps:
-        """`images` (B, T, 3, H, W) are bytes; `step_s` (B, T) is the time since the frame before."""
+        """Compute the dense maps of a batch, and update `carry` for the next chunk.
+
+        `images` (B, T, 3, H, W) are bytes. `step_s` (B, T) is the time since the previous frame.
+        """
         with torch.no_grad():
             flow, camera = self._motion(images, K_first, carry)
         with torch.set_grad_enabled(self.train_backbone and torch.is_grad_enabled()):
@@ -111,7 +117,10 @@ class Trace(nn.Module):
         return Maps(step_s, camera, flow, self.detection(features), self.mesh.maps(features), motion, world)
 
     def people(self, maps: Maps, cells: Cells, near: Tensor | None = None) -> People:
-        """In training, `near` holds true codes, which keep the taps on the person until localisation is learnt."""
+        """Regress a person at each cell.
+
+        In training, `near` holds true codes, which keep the sampling points on the person until localisation is learnt.
+        """
         with torch.autocast(maps.mesh.device.type, enabled=False):
             coarse = self.detection.locate(maps.centres, cells)
             start = coarse.detach()
@@ -142,7 +151,7 @@ class Trace(nn.Module):
             return People(*still, offset, step, R_turned)
 
     def R_world_ray(self, maps: Maps, cells: Cells, code: Tensor) -> Tensor:
-        """By the camera as it was seen."""
+        """Return the rotations (M, 3, 3) from each person's viewing ray to the world, under the estimated camera."""
         root = self.canvas.root_of(code.detach(), maps.camera.K[cells.picture], torch)
         return maps.camera.R_camera_world[cells.picture].mT @ along_ray(root)
 

@@ -1,4 +1,4 @@
-"""The 3D centre, localisation and motion offset maps, each composed of a front view and a bird's-eye view."""
+"""Compose the 3D centre, localisation and motion offset maps, each from a front view and a bird's-eye view."""
 
 from dataclasses import dataclass
 
@@ -11,14 +11,14 @@ from dynacam.trace_model.network.blocks import BirdsEye, Block, Block3d, blocks,
 from dynacam.trace_model.settings import Architecture
 
 MAX_PEOPLE = 64
-_RARE = -4.0
-"""The logit at which heat starts."""
+_INITIAL_LOGIT = -4.0
+"""The heat maps start training at this logit."""
 _TYPICAL_SCALE = 0.3
 
 
 @dataclass(frozen=True)
 class Cells:
-    """Places in the volumes, one for each person."""
+    """These are indices into the volumes, one for each person."""
 
     picture: Tensor
     depth: Tensor
@@ -28,13 +28,16 @@ class Cells:
 
 @dataclass(frozen=True)
 class Volume:
-    """Three channels: `front` (N, 3, h, w) at every depth, plus `above` (N, 3, D, w) at every height."""
+    """This three-channel volume is stored as the two views whose sum it is.
+
+    `front` (N, 3, h, w) is repeated at every depth, and `above` (N, 3, D, w) at every height.
+    """
 
     front: Tensor
     above: Tensor
 
     def patches(self, cells: Cells) -> Tensor:
-        """(M, 3, 5, 5, 5). Only these are ever read, so the whole volume is never made."""
+        """Return the patch (M, 3, 5, 5, 5) around each cell. Only these are read, so the whole is never built."""
         near = torch.arange(-2, 3, device=self.front.device)
         depth, row, column = (
             (index[:, None] + near).clamp(0, size - 1)
@@ -49,6 +52,8 @@ class Volume:
 
 @dataclass(frozen=True)
 class Centres:
+    """These are the detection head's outputs: centre heat maps as logits, and the localisation volume."""
+
     front_logit: Tensor
     """(N, h, w)"""
     logit: Tensor
@@ -56,7 +61,10 @@ class Centres:
     localisation: Volume
 
     def peaks(self, threshold: float, reach: int) -> tuple[Cells, Tensor]:
-        """The volume's local maxima. The front view says how sure each is, the volume at which depth it stands."""
+        """Find the volume's local maxima above `threshold`, and return their cells and confidences.
+
+        The front view gives each one's confidence, and the volume gives its depth.
+        """
         heat = self.logit.sigmoid()
         heat = heat / heat.amax(1, keepdim=True).clamp_min(1e-12) * self.front_logit.sigmoid()[:, None]
         around = F.max_pool2d(heat, 2 * reach + 1, 1, reach)
@@ -67,6 +75,8 @@ class Centres:
 
 
 class Detection(nn.Module):
+    """This head finds people's centres in 3D, and gives each a coarse position."""
+
     anchors: Tensor
 
     def __init__(self, design: Architecture) -> None:
@@ -80,18 +90,18 @@ class Detection(nn.Module):
 
     def forward(self, features: Tensor) -> Centres:
         front = self.front(features).float()
-        heat = front[:, :1] + _RARE
+        heat = front[:, :1] + _INITIAL_LOGIT
         above = self.above(features, torch.cat([heat.detach().sigmoid(), front[:, 1:]], 1))
         volume = heat[:, :, None] + F.logsigmoid(above[:, :1, :, None])
         with torch.autocast(features.device.type, enabled=False):
-            volume = self.centre_block(F.pad(volume, (2,) * 6, value=_RARE))
+            volume = self.centre_block(F.pad(volume, (2,) * 6, value=_INITIAL_LOGIT))
         return Centres(heat[:, 0], volume[:, 0], Volume(front[:, 1:4], F.pad(above[:, 1:], (0, 0, 0, 0, 0, 2))))
 
     def cell_pixels(self, cells: Cells) -> Tensor:
         return (torch.stack([cells.column, cells.row], -1) + 0.5) * self._stride - 0.5
 
     def locate(self, centres: Centres, cells: Cells) -> Tensor:
-        """Codes (M, 3)."""
+        """Read coarse position codes (M, 3) from the localisation volume."""
         offset = self.localisation_block(centres.localisation.patches(cells)).flatten(1)
         px_per_m = _TYPICAL_SCALE * self._canvas.unit_px * offset[:, 0].clamp(-4, 4).exp()
         pixels = self.cell_pixels(cells) + self._stride * offset[:, [2, 1]]
@@ -100,6 +110,8 @@ class Detection(nn.Module):
 
 
 class MotionOffset(nn.Module):
+    """This head predicts the volume from which each person's motion since the previous frame is read."""
+
     def __init__(self, design: Architecture) -> None:
         super().__init__()
         inputs, width = design.channels + 2, design.head_channels
