@@ -1,4 +1,4 @@
-"""One method's predictions: `clips/<id>/labels.npz`, and predictions.json about the whole."""
+"""Write one method's predictions as `clips/<id>/labels.npz`, with a predictions.json that describes them."""
 
 from pathlib import Path
 from typing import Any
@@ -10,20 +10,26 @@ from dynacam.pipeline.files import FORMAT_VERSION, checked_name, claim_folder, w
 from dynacam.pipeline.labels import Labels
 
 
+def check_same_facts(root: Path, facts: dict[str, Any]) -> None:
+    """Refuse a folder whose predictions.json disagrees with these facts, such as the method's name."""
+    earlier = facts_of(root) if (root / PREDICTIONS).exists() else facts
+    if changed := [name for name, value in facts.items() if earlier.get(name) != value]:
+        raise InputError(f"{root} holds predictions with another {changed[0]}; choose another --out")
+
+
 class PredictionFolder:
-    """Nothing is written until the first clip is."""
+    """This is the folder of one method's predictions. Nothing is written until the first clip is begun."""
 
     def __init__(self, root: Path, facts: dict[str, Any]) -> None:
         claim_folder(root, PREDICTIONS)
         self.root, self._facts = root, {"format_version": FORMAT_VERSION, **facts}
-        earlier = facts_of(root) if (root / PREDICTIONS).exists() else self._facts
-        if changed := [name for name, value in self._facts.items() if earlier.get(name) != value]:
-            raise InputError(f"{root} holds predictions with another {changed[0]}; choose another --out")
+        check_same_facts(root, self._facts)
 
     def file(self, clip: str) -> Path:
         return DatasetFolder(self.root).clip_labels(checked_name(clip))
 
     def begin(self) -> None:
+        """Write predictions.json if it is missing, which marks the folder as this method's."""
         if not (self.root / PREDICTIONS).exists():
             self.close()
 
@@ -32,4 +38,5 @@ class PredictionFolder:
         labels.with_arrays(meta=labels.meta | {"clip_id": clip}).save(self.file(clip))
 
     def close(self, **facts: Any) -> None:
+        """Write predictions.json, with these further facts."""
         write_json(self.root / PREDICTIONS, self._facts | facts)

@@ -7,25 +7,28 @@ from pathlib import Path
 
 from dynacam.benchmark.importers import camera_methods, convert, tum, world_methods
 from dynacam.benchmark.importers.convert import Options
-from dynacam.benchmark.inputs import label_files, mot_labels
-from dynacam.benchmark.prediction_folder import PredictionFolder
+from dynacam.benchmark.inputs import PREDICTIONS, input_paths, label_files, mot_labels
+from dynacam.benchmark.output_folder import replacing_output
+from dynacam.benchmark.prediction_folder import PredictionFolder, check_same_facts
 from dynacam.pipeline.errors import InputError
 from dynacam.pipeline.labels import Labels
 
 MAX_REPROJECTION_ERROR = 0.5
-"""In person sizes: only wrong axes or units are this far off."""
+"""This is in person sizes. Only wrong axes or units give an error this large."""
 Finder = Callable[[Path], dict[str, Path]]
 
 
 @dataclass(frozen=True)
 class Reader:
+    """A reader finds and reads one method's output files."""
+
     find: Finder
-    """Each clip's file or folder."""
+    """This returns each clip's file or folder, by the clip's name."""
     read: Callable[[Path, Options, Labels | None], Labels]
 
 
 def _named(pattern: str, ending: str = "", unless: str = "(?!)") -> Finder:
-    """By the file's own name. Of several for one clip, the last in order counts."""
+    """Make a finder that names clips after their files. Of several files for one clip, the last in order counts."""
     return lambda path: {
         re.sub(f"{ending}$", "", file.stem): file
         for file in convert.files_like(path, pattern)
@@ -34,6 +37,7 @@ def _named(pattern: str, ending: str = "", unless: str = "(?!)") -> Finder:
 
 
 def _in_folders(pattern: str) -> Finder:
+    """Make a finder that names clips after their files' folders."""
     return lambda path: {file.absolute().parent.name: file for file in convert.files_like(path, pattern)}
 
 
@@ -50,7 +54,7 @@ def _tum_files(path: Path) -> dict[str, Path]:
 
 
 def _slahmr_files(path: Path) -> dict[str, Path]:
-    """Its earlier stages write files of the same name."""
+    """Find SLAHMR's final results. Its earlier stages write files of the same name, so `motion_chunks` wins."""
     every = _named("*_world_results.npz", r"_\d+_world_results")
     return every(path) | {name: file for folder in path.rglob("motion_chunks") for name, file in every(folder).items()}
 
@@ -71,7 +75,10 @@ READERS = {
 
 
 def read_prediction(source_format: str, path: Path, options: Options, truth: Labels | None = None) -> Labels:
-    """One clip. `truth` gives only the picture's size and the frames' times."""
+    """Read one clip, and check that its 3D joints project onto its own 2D points.
+
+    `truth` gives only the picture's size and the frames' times.
+    """
     labels = READERS[source_format].read(path, options, truth)
     if (error := convert.reprojection_error(labels, labels.keypoints_2d)) > MAX_REPROJECTION_ERROR:
         raise InputError(f"{path.name}: its 3D joints project {error:.1f} person sizes from its own 2D points")
@@ -82,24 +89,30 @@ def read_prediction(source_format: str, path: Path, options: Options, truth: Lab
 def import_predictions(
     source_format: str, path: Path, out: Path, options: Options, dataset: Path | None = None, name: str | None = None
 ) -> dict[str, str]:
-    """Gives each clip with the reason why it failed, or an empty one. If all fail, the first reason is raised."""
+    """Import every clip under `path`, replacing any earlier import of the same method in `out`.
+
+    Returns the reason why each clip failed, or "" if it did not. If all fail, the first reason is raised and the
+    earlier import stays.
+    """
     found, truths = READERS[source_format].find(path), label_files(dataset, True, None, True) if dataset else {}
     if not found:
         raise InputError(f"{path} holds no {source_format} output")
     if len(found) == len(truths) == 1:
         found = dict(zip(truths, found.values(), strict=True))
-    folder, outcome = PredictionFolder(out, {"method": name or source_format, "imported_from": source_format}), {}
-    for clip, file in found.items():
-        try:
-            if truths and clip not in truths:
-                raise InputError(f"{dataset} has no clip of this name")
-            labels = read_prediction(source_format, file, options, Labels.load(truths[clip]) if truths else None)
-        except InputError as error:
-            outcome[clip] = str(error)
-        else:
-            folder.save(clip, labels)
-            outcome[clip] = ""
-    if all(outcome.values()):
-        raise InputError(": ".join(next(iter(outcome.items()))))
-    folder.close()
+    facts, outcome = {"method": name or source_format, "imported_from": source_format}, {}
+    with replacing_output(out, PREDICTIONS, input_paths(path, dataset, options.bodies.smpl)) as scratch:
+        check_same_facts(out, facts)
+        folder = PredictionFolder(scratch, facts)
+        for clip, file in found.items():
+            try:
+                if truths and clip not in truths:
+                    raise InputError(f"{dataset} has no clip of this name")
+                labels = read_prediction(source_format, file, options, Labels.load(truths[clip]) if truths else None)
+            except InputError as error:
+                outcome[clip] = str(error)
+            else:
+                folder.save(clip, labels)
+                outcome[clip] = ""
+        if all(outcome.values()):
+            raise InputError(": ".join(next(iter(outcome.items()))))
     return outcome
