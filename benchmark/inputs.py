@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from dynacam.benchmark.output_folder import FILES
 from dynacam.pipeline.dataset.folder import DESCRIPTION, INDEX, RESERVED_FOLDERS, RESULT_FOLDERS
 from dynacam.pipeline.errors import InputError
 from dynacam.pipeline.labels import Labels
@@ -130,7 +129,6 @@ def facts_of(predictions: Path) -> dict[str, Any]:
             facts = dict(json.loads(file.read_text(encoding="utf-8-sig")))
         except (ValueError, TypeError) as error:
             raise InputError(f"{file} is not a JSON object: {error}") from error
-    facts.pop(FILES, None)
     return {"method": predictions.absolute().name if predictions.is_dir() else _name(predictions), **facts}
 
 

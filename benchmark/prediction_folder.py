@@ -10,20 +10,15 @@ from dynacam.pipeline.files import FORMAT_VERSION, checked_name, claim_folder, w
 from dynacam.pipeline.labels import Labels
 
 
-def check_same_facts(root: Path, facts: dict[str, Any]) -> None:
-    """Refuse a folder whose predictions.json disagrees with these facts, such as the method's name."""
-    earlier = facts_of(root) if (root / PREDICTIONS).exists() else facts
-    if changed := [name for name, value in facts.items() if earlier.get(name) != value]:
-        raise InputError(f"{root} holds predictions with another {changed[0]}; choose another --out")
-
-
 class PredictionFolder:
-    """This is the folder of one method's predictions. Nothing is written until the first clip is begun."""
+    """The folder of one method's predictions. Nothing is written until the first clip is begun."""
 
     def __init__(self, root: Path, facts: dict[str, Any]) -> None:
         claim_folder(root, PREDICTIONS)
         self.root, self._facts = root, {"format_version": FORMAT_VERSION, **facts}
-        check_same_facts(root, self._facts)
+        earlier = facts_of(root) if (root / PREDICTIONS).exists() else self._facts
+        if changed := [name for name, value in self._facts.items() if earlier.get(name) != value]:
+            raise InputError(f"{root} holds predictions with another {changed[0]}; choose another --out")
 
     def file(self, clip: str) -> Path:
         return DatasetFolder(self.root).clip_labels(checked_name(clip))

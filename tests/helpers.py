@@ -26,6 +26,10 @@ from dynacam.pipeline.dataset.folder import DatasetFolder
 from dynacam.pipeline.dataset.index import write_index
 from dynacam.pipeline.dataset.records import Record, Row, read_records, write_record
 from dynacam.pipeline.files import sha256_of
+from dynacam.pipeline.fitting.judge import judge
+from dynacam.pipeline.fitting.lift_people import lift_people
+from dynacam.pipeline.fitting.settings import FitSettings
+from dynacam.pipeline.fitting.solve import solve
 from dynacam.pipeline.perception.appearance import PARTS
 from dynacam.pipeline.perception.observations import Observations
 from dynacam.pipeline.settings.fields import Manifest
@@ -123,6 +127,12 @@ def observe(truth, noise_px=1.0, seed=0):
         Survey(truth.camera.size, truth.K is None, "given", truth.time_s, np.tile(np.eye(3), (frames, 1, 1)), [shot]),
         shot,
     )
+
+
+def fit(seen, cameras, hints, body, family="vitpose", settings=None):
+    settings = settings or FitSettings()
+    people = lift_people(seen, cameras, body, family, settings)
+    return judge(people, solve(people, hints, body, settings), body, settings)
 
 
 def given_keypoints(truth, path):

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import scipy.sparse
 import torch
-from helpers import observe, scene_truth
+from helpers import fit, observe, scene_truth
 from smplx.lbs import lbs
 
 from dynacam.benchmark.label_error import Comparison
@@ -14,10 +14,10 @@ from dynacam.benchmark.real_truth import lens_of
 from dynacam.pipeline import load_body
 from dynacam.pipeline.body.model import affine
 from dynacam.pipeline.body.smpl_file import SURFACE_KEYPOINTS
+from dynacam.pipeline.cameras.shot_cameras import fixed_cameras
 from dynacam.pipeline.errors import InputError
 from dynacam.pipeline.fitting.bias import rig_for
 from dynacam.pipeline.fitting.jacobian import linearise
-from dynacam.pipeline.fitting.source import label_source
 from dynacam.pipeline.geometry import rotations
 from dynacam.pipeline.skeleton import BODY25, HIPS, PELVIS, POINTS, SMPL_MIRROR, SMPL_PARENTS
 
@@ -108,7 +108,8 @@ def test_a_users_smpl_is_fitted_like_the_open_body(smpl_arrays, body, tmp_path):
             arrays[key][vertex] = arrays[key][body.keypoint_regressor[BODY25.index(name)].argmax()]
     np.savez(tmp_path / "smpl.npz", **arrays)
     smpl, truth = load_body(tmp_path / "smpl.npz"), scene_truth("solo", frames=40)
-    labels = label_source(*observe(truth), lens_of(truth), smpl, "vitpose")
+    seen, survey, shot = observe(truth)
+    labels = fit(seen, fixed_cameras(survey, shot, lens_of(truth)), lens_of(truth), smpl)
     assert labels.meta["body_model"] == smpl.name and labels.accepted.all()
     comparison = Comparison(truth, labels)
     assert comparison.errors(comparison.accepted).means()["pa_mpjpe_m"] < 0.035

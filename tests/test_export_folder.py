@@ -247,7 +247,7 @@ def test_a_killed_exports_scratch_files_are_not_imported(out):
     assert set(READERS["tum"].find(out)) == {"a", "b"}
 
 
-def test_an_import_drops_clips_that_are_gone_or_now_fail(dataset, out, tmp_path):
+def test_an_import_adds_to_earlier_ones_and_drops_a_clip_that_now_fails(dataset, out, tmp_path):
     found = tmp_path / "found"
     shutil.copytree(out / "a", out / "c")
     import_predictions("tum", out, found, Options())
@@ -256,19 +256,17 @@ def test_an_import_drops_clips_that_are_gone_or_now_fail(dataset, out, tmp_path)
     (out / "a/camera.txt").write_text("broken")
     outcome = import_predictions("tum", out, found, Options())
     assert outcome["a"] and not outcome["b"]
-    assert set(tree(found)) == {"predictions.json", "notes.md", "clips", "clips/b", "clips/b/labels.npz"}
+    assert {path.parent.name for path in found.glob("clips/*/labels.npz")} == {"b", "c"} and (
+        found / "notes.md"
+    ).exists()
+    shutil.rmtree(found / "clips/c")
     assert evaluate(dataset, found).method == {"method": "tum", "format_version": 1, "imported_from": "tum"}
 
 
 def test_an_import_spares_its_inputs_and_what_it_did_not_write(dataset, out, tmp_path):
     found = tmp_path / "found"
-    refused(tmp_path, "inside the input", import_predictions, "tum", out, out / "new", Options())
-    refused(dataset, "inside the input", import_predictions, "tum", out, dataset / "clips/new", Options(), dataset)
+    refused(tmp_path, "did not write", import_predictions, "tum", out, out, Options())
     import_predictions("tum", out, found, Options())
     refused(found, "another method", import_predictions, "tum", out, found, Options(), name="other")
     (tmp_path / "bad.txt").write_text("broken")
     refused(found, "bad", import_predictions, "tum", tmp_path / "bad.txt", found, Options())
-    walkers().save(found / "clips/a/labels.npz")
-    refused(found, "has changed", import_predictions, "tum", out, found, Options())
-    write_json(found / "predictions.json", {"format_version": 1, "method": "tum", "imported_from": "tum"})
-    refused(found, "choose an empty folder", import_predictions, "tum", out, found, Options())

@@ -4,20 +4,17 @@ import cv2
 import numpy as np
 import pytest
 import torch
-from helpers import observe, scene_truth
+from helpers import fit, observe, scene_truth
 
 from dynacam.benchmark.label_error import Comparison
 from dynacam.benchmark.real_truth import lens_of
 from dynacam.benchmark.tracking import tracking_scores
 from dynacam.pipeline.body.model import affine
 from dynacam.pipeline.cameras.shot_cameras import fixed_cameras
-from dynacam.pipeline.fitting.judge import judge
-from dynacam.pipeline.fitting.lift_people import lift_people
 from dynacam.pipeline.fitting.paper import label_clip
 from dynacam.pipeline.fitting.pnp import ransac_translation
 from dynacam.pipeline.fitting.regressors.networks import FLOW_SIZE, load_frame_regressor
 from dynacam.pipeline.fitting.settings import FitSettings
-from dynacam.pipeline.fitting.solve import solve
 from dynacam.pipeline.fitting.solver.banded import NormalEquations, solve_together
 from dynacam.pipeline.geometry import rotations
 from dynacam.pipeline.labels import Labels
@@ -33,9 +30,7 @@ def rng():
 
 
 def labelled(seen, survey, shot, hints, body, pose_family, settings=None):
-    settings = settings or FitSettings()
-    people = lift_people(seen, fixed_cameras(survey, shot, hints), body, pose_family, settings)
-    return judge(people, solve(people, hints, body, settings), body, settings)
+    return fit(seen, fixed_cameras(survey, shot, hints), hints, body, pose_family, settings)
 
 
 def fitted(body, truth, change=lambda seen: seen, hints=None):

@@ -14,6 +14,7 @@ from dynacam.pipeline.settings.layout import Given, Layout
 from dynacam.pipeline.synth import awkward
 from dynacam.pipeline.synth.awkward import write_video
 from dynacam.pipeline.video.decode import Video, decode
+from dynacam.pipeline.video.projection import cube_misfits
 from dynacam.pipeline.video.recognise import recognise
 from dynacam.pipeline.video.survey import survey
 from dynacam.trace_model.canvas import Canvas
@@ -110,6 +111,14 @@ def test_real_flat_pictures_of_any_shape_are_left_alone(data, tmp_path):
         for k, picture in enumerate([*crops, *stretched]):
             cv2.imwrite(str(tmp_path / "0.bmp"), picture)
             assert recognise(Video(tmp_path), Given())[0] == Layout(), (name, k)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_plain_ground_is_not_a_cubemap_just_because_its_edges_look_alike(seed):
+    """Seen from above, a plaza is continuous across a cross's inner edges, and the same colour across the others."""
+    ground = 120 + texture(seed, (640, 360)) // 12
+    ground[100:260, 180:300] = texture(seed + 1, (120, 160))
+    assert min(cube_misfits(cv2.GaussianBlur(ground, (0, 0), 3)).values()) > 1
 
 
 def test_real_panoramas_are_recognised_in_every_form(data, tmp_path):

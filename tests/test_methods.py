@@ -6,21 +6,22 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import dynacam, observe, scene_truth
+from helpers import dynacam, fit, observe, scene_truth
 from scipy.spatial.transform import Rotation
 from scoring import scored, steady
 
 from dynacam.benchmark import metrics
-from dynacam.benchmark.methods import catalog, glamr, stages, t3dp, t3dp_network
+from dynacam.benchmark.methods import catalog, glamr, t3dp, t3dp_network
 from dynacam.benchmark.methods.glamr_networks import local_joints
 from dynacam.benchmark.methods.interface import Method, Settings, Task
 from dynacam.benchmark.methods.outside import Declaration
 from dynacam.benchmark.methods.predict import predict_dataset
 from dynacam.benchmark.methods.still import standing_still
 from dynacam.pipeline import Labels, open_dataset
-from dynacam.pipeline.fitting.source import ShotCameras, label_under
+from dynacam.pipeline.cameras.shot_cameras import ShotCameras
 from dynacam.pipeline.geometry import rotations
 from dynacam.pipeline.geometry.cameras import Pinhole, intrinsics
+from dynacam.pipeline.labelling.steadying import resampled
 from dynacam.pipeline.motion import procedural
 from dynacam.pipeline.odometry.bundle import odometry
 from dynacam.pipeline.odometry.fixed_centre import fixed_centre_views
@@ -76,8 +77,8 @@ def test_travel_is_found_and_scaled_by_the_people(body):
     assert scale_by_least_motion(halved, standing) == pytest.approx(2)
 
     # World refinement under that camera.
-    view = ShotCameras(camera, truth.time_s, lambda _: T[:, :3, :3], centre)
-    refined = label_under(observe(truth)[0], view, "given", Hints(), body, "vitpose")
+    view = ShotCameras(camera, truth.time_s, lambda _: T[:, :3, :3], centre, "given")
+    refined = fit(observe(truth)[0], view, Hints(), body)
     assert scored(truth, refined)["traj_m"] < 0.15
 
 
@@ -114,7 +115,7 @@ def test_glamrs_infiller_beats_a_straight_line(body):
     seen = (time < 15) | (time > 30)
     for seed in range(8):
         pose = procedural.walk(body, time / 15, np.random.default_rng(seed)).pose[:, 1:]
-        straight = stages.resampled(pose[seen], time[seen], time)
+        straight = resampled(pose[seen], time[seen], time)
         filled = glamr.infilled(straight, seen)
         assert np.array_equal(filled[seen], straight[seen])
         off += [np.abs(local_joints(guess) - local_joints(pose)).mean() for guess in (filled, straight)]

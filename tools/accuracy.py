@@ -12,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 from accuracy_cases import Case, as_coco17, cases, synthetic_case
-from measuring import arguments, build_in_process, portable, print_machine, print_table, use_threads
+from measuring import arguments, build_in_process, label_observed, portable, print_machine, print_table, use_threads
 from scipy.ndimage import gaussian_filter1d
 
 from dynacam.benchmark.label_error import Comparison, Errors
@@ -22,7 +22,6 @@ from dynacam.pipeline.body.model import affine, load_body
 from dynacam.pipeline.clips.labels import clip_labels
 from dynacam.pipeline.dataset.folder import DatasetFolder
 from dynacam.pipeline.fitting.paper import label_clip
-from dynacam.pipeline.fitting.source import label_source
 from dynacam.pipeline.labels import Labels, groups
 from dynacam.pipeline.perception.observations import Observations
 from dynacam.pipeline.perception.perceive import load_detector, load_estimator
@@ -72,7 +71,7 @@ class Measurement:
 
     def _label(self, case: Case, hints: Hints) -> Labels:
         seen, survey = self._prepare(case.seen), case.survey
-        return self._timed("world", lambda: label_source(seen, survey, case.shot, hints, self._body, "blazepose"))
+        return self._timed("world", lambda: label_observed(seen, survey, case.shot, hints))
 
     def _on_clips(self, group: str) -> tuple[list[dict[str, float]], list[float]]:
         """Per recipe: mean errors over the rows that all recipes accept, and its own accepted share."""

@@ -5,7 +5,9 @@ import os
 import platform
 import time
 from collections.abc import Callable, Sequence
+from functools import cache
 from pathlib import Path
+from typing import Any
 
 import cv2
 from threadpoolctl import threadpool_limits
@@ -18,11 +20,12 @@ from dynacam.pipeline.dataset.decision_log import DecisionLog
 from dynacam.pipeline.dataset.folder import DatasetFolder
 from dynacam.pipeline.dataset.lock import writing_dataset
 from dynacam.pipeline.labelling.models import Models
-from dynacam.pipeline.labelling.shot import perceive
+from dynacam.pipeline.labelling.shot import label_shot, perceive
+from dynacam.pipeline.labels import Labels
 from dynacam.pipeline.models.catalog import Model, choose
 from dynacam.pipeline.perception.observations import Observations
-from dynacam.pipeline.settings.fields import Manifest
-from dynacam.pipeline.stage import StageRunner
+from dynacam.pipeline.settings.fields import Hints, Manifest
+from dynacam.pipeline.stage import StageRunner, stage_name
 from dynacam.pipeline.video.decode import Video
 from dynacam.pipeline.video.footage import Footage, ShotFootage
 from dynacam.pipeline.video.survey import Shot, Survey
@@ -42,6 +45,7 @@ def arguments(description: str | None, parts: Sequence[str], work: str = "out/me
     return args
 
 
+@cache
 def portable() -> tuple[Model, Model]:
     return choose("detector", "portable", None, {}), choose("pose", "portable", None, {})
 
@@ -67,6 +71,26 @@ def seconds(work: Callable[[], object], repeats: int = 1) -> float:
 def perceive_shot(video: Path, survey: Survey, shot: Shot, threads: int) -> Observations:
     footage = ShotFootage(Footage(Video(video), sha256=""), shot, survey)
     return perceive(footage, Models(*portable(), {"name": "open"}), StageRunner(threads))
+
+
+class _AlreadyObserved(StageRunner):
+    """Skips perception, and gives these observations as its result."""
+
+    def __init__(self, seen: Observations) -> None:
+        super().__init__()
+        self._seen = seen
+
+    def __call__(self, stage: Callable[..., Any], *inputs: Any) -> Any:
+        return self._seen if stage_name(stage) == "observe" else None
+
+
+def label_observed(seen: Observations, survey: Survey, shot: Shot, hints: Hints) -> Labels:
+    """Label a fixed camera's shot as a build does, from observations that were made or changed beforehand."""
+    footage, models = (
+        ShotFootage(Footage(Video(Path()), sha256=""), shot, survey),
+        Models(*portable(), {"name": "open"}),
+    )
+    return label_shot(footage, hints, models, _AlreadyObserved(seen))
 
 
 def build_in_process(manifest: Manifest, folder: DatasetFolder) -> tuple[str, dict[str, float]]:

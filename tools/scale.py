@@ -34,12 +34,12 @@ BIN = Path(sys.executable).parent
 # By the innermost function that matches.
 PARTS = {
     "Loading models": r"compile_model|read_model|read_graph",
-    "Model inference": r"openvino/|_ask \(",
+    "Model inference": r"openvino/|_run_regressor \(",
     "Decoding": r"_whole \(|_of_file \(|(rgb|thumbnail|to_planes) \(.*video/frames",
     "Encoding": r"video/encode",
     "Imports": r"importlib",
     "Prefect": r"prefect/|uvicorn/|sqlalchemy/|asyncio/",
-    "Fitting": r"fitting/(source|paper)",
+    "Fitting": r"fitting/(lift_people|solve|judge|paper)",
     "Crops and tracking": r"perception/(perceive|pose)",
     "Warping": r"clips/render",
     "Survey": r"video/survey",

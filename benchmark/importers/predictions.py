@@ -2,14 +2,14 @@
 
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from dynacam.benchmark.importers import camera_methods, convert, tum, world_methods
 from dynacam.benchmark.importers.convert import Options
-from dynacam.benchmark.inputs import PREDICTIONS, input_paths, label_files, mot_labels
-from dynacam.benchmark.output_folder import replacing_output
-from dynacam.benchmark.prediction_folder import PredictionFolder, check_same_facts
+from dynacam.benchmark.inputs import label_files, mot_labels
+from dynacam.benchmark.prediction_folder import PredictionFolder
 from dynacam.pipeline.errors import InputError
 from dynacam.pipeline.labels import Labels
 
@@ -89,30 +89,30 @@ def read_prediction(source_format: str, path: Path, options: Options, truth: Lab
 def import_predictions(
     source_format: str, path: Path, out: Path, options: Options, dataset: Path | None = None, name: str | None = None
 ) -> dict[str, str]:
-    """Import every clip under `path`, replacing any earlier import of the same method in `out`.
+    """Import every clip under `path`. Other clips that were imported into `out` before stay.
 
-    Returns the reason why each clip failed, or "" if it did not. If all fail, the first reason is raised and the
-    earlier import stays.
+    Returns the reason why each clip failed, or "" if it did not. A clip that fails loses its earlier import, which
+    would otherwise be scored in its place. If all fail, the first reason is raised and nothing is changed.
     """
     found, truths = READERS[source_format].find(path), label_files(dataset, True, None, True) if dataset else {}
     if not found:
         raise InputError(f"{path} holds no {source_format} output")
     if len(found) == len(truths) == 1:
         found = dict(zip(truths, found.values(), strict=True))
-    facts, outcome = {"method": name or source_format, "imported_from": source_format}, {}
-    with replacing_output(out, PREDICTIONS, input_paths(path, dataset, options.bodies.smpl)) as scratch:
-        check_same_facts(out, facts)
-        folder = PredictionFolder(scratch, facts)
-        for clip, file in found.items():
-            try:
-                if truths and clip not in truths:
-                    raise InputError(f"{dataset} has no clip of this name")
-                labels = read_prediction(source_format, file, options, Labels.load(truths[clip]) if truths else None)
-            except InputError as error:
-                outcome[clip] = str(error)
-            else:
-                folder.save(clip, labels)
-                outcome[clip] = ""
-        if all(outcome.values()):
-            raise InputError(": ".join(next(iter(outcome.items()))))
+    folder, outcome = PredictionFolder(out, {"method": name or source_format, "imported_from": source_format}), {}
+    for clip, file in found.items():
+        try:
+            if truths and clip not in truths:
+                raise InputError(f"{dataset} has no clip of this name")
+            labels = read_prediction(source_format, file, options, Labels.load(truths[clip]) if truths else None)
+        except InputError as error:
+            outcome[clip] = str(error)
+        else:
+            folder.save(clip, labels)
+            outcome[clip] = ""
+    if all(outcome.values()):
+        raise InputError(": ".join(next(iter(outcome.items()))))
+    for clip in (clip for clip, reason in outcome.items() if reason):
+        with suppress(InputError):
+            folder.file(clip).unlink(missing_ok=True)
     return outcome

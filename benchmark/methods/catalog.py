@@ -10,12 +10,14 @@ from typing import Any
 from dynacam.benchmark.methods import outside, still
 from dynacam.benchmark.methods.interface import Method, Settings, Task
 from dynacam.pipeline.errors import InputError
-from dynacam.pipeline.files import sha256_of
+from dynacam.pipeline.files import content_key, sha256_of
+from dynacam.pipeline.fitting.settings import FitSettings
+from dynacam.pipeline.labelling.versions import LABELLING_STAGES, shipped_weights, versions_of
 from dynacam.pipeline.labels import Labels
 from dynacam.pipeline.models.catalog import choose
 
 ENTRY_POINT_GROUP = "dynacam.methods"
-VERSION = 1
+VERSION = 2
 """Raise this when a bundled method would give another result."""
 
 
@@ -28,7 +30,10 @@ def _lazy(name: str) -> Callable[[Task], Labels]:
 @cache
 def _perception(settings: Settings) -> Any:
     """Return the version of a method that depends on the labeller's detector and pose model."""
-    return [VERSION, *(choose(role, settings.models, None, {}).name for role in ("detector", "pose"))]
+    models = [choose(role, settings.models, None, {}).name for role in ("detector", "pose")]
+    baselines = [sha256_of(file) for file in sorted((Path(__file__).parents[1] / "assets").glob("*.safetensors"))]
+    labeller = versions_of(*LABELLING_STAGES), FitSettings.for_moving_camera().record()
+    return [VERSION, *models, content_key(labeller, shipped_weights("world"), shipped_weights("paper"), baselines)]
 
 
 def _checkpoint(settings: Settings) -> Any:

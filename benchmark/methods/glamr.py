@@ -15,6 +15,7 @@ from dynacam.benchmark.methods import stages
 from dynacam.benchmark.methods.interface import Task
 from dynacam.pipeline.body.model import load_body
 from dynacam.pipeline.geometry import rotations
+from dynacam.pipeline.labelling.steadying import resampled, sound_rows
 from dynacam.pipeline.labels import Labels, groups
 from dynacam.pipeline.reprojection import with_skeletons
 from dynacam.pipeline.skeleton import LIMBS
@@ -68,18 +69,16 @@ def infilled(pose: np.ndarray, seen: np.ndarray) -> np.ndarray:
 
 def _person(bodies: Labels, smooth: Labels, rows: np.ndarray, clock_s: np.ndarray) -> _Person:
     """Resample one track to the networks' clock, fill its gaps, and predict its trajectory."""
-    own_s, good_s = (bodies.time_s[bodies.frame[part]] for part in (rows, stages.sound_rows(bodies, rows)))
+    own_s, good_s = (bodies.time_s[bodies.frame[part]] for part in (rows, sound_rows(bodies, rows)))
     start, stop = np.searchsorted(clock_s, own_s[0], "right") - 1, np.searchsorted(clock_s, own_s[-1]) + 1
     time_s = clock_s[start:stop]
     seen = np.searchsorted(good_s, time_s + bodies.step_s + 0.04) > np.searchsorted(
         good_s, time_s - bodies.step_s - 0.04
     )
-    R = rotations.nearest(stages.resampled(rotations.exp(smooth["pose"][rows]), own_s, time_s))
+    R = rotations.nearest(resampled(rotations.exp(smooth["pose"][rows]), own_s, time_s))
     pose = infilled(rotations.log(R[:, 1:]), seen)
     values = nets.trained()["trajectory"](_tensor(nets.local_joints(pose)[None]))[0][0].numpy()
-    return _Person(
-        rows, start, seen, pose, R[:, 0], stages.resampled(smooth["root_world"][rows], own_s, time_s), values
-    )
+    return _Person(rows, start, seen, pose, R[:, 0], resampled(smooth["root_world"][rows], own_s, time_s), values)
 
 
 def _first_cameras(people: list[_Person], frames: int) -> np.ndarray:
@@ -185,7 +184,7 @@ def reconstruct(bodies: Labels) -> Labels:
     """Recover world paths and cameras from per-frame bodies in their cameras' frames."""
     smooth = stages.steadied(bodies)
     clock_s = bodies.time_s[0] + np.arange(int(np.ptp(bodies.time_s) * nets.RATE_HZ) + 3) / nets.RATE_HZ
-    tracks = [rows for rows in groups(bodies.person_id).values() if len(stages.sound_rows(bodies, rows))]
+    tracks = [rows for rows in groups(bodies.person_id).values() if len(sound_rows(bodies, rows))]
     if not tracks:
         return smooth
     people = [_person(bodies, smooth, rows, clock_s) for rows in tracks]
@@ -203,9 +202,9 @@ def reconstruct(bodies: Labels) -> Labels:
     for k, person in enumerate(people):
         own_s, span = bodies.time_s[bodies.frame[person.rows]], slice(person.start, person.start + len(person.seen))
         turns = np.concatenate([R[k, span, None], rotations.exp(person.pose)], 1)
-        root[person.rows] = stages.resampled(roots[k], clock_s, own_s)
-        pose[person.rows] = rotations.log(rotations.nearest(stages.resampled(turns, clock_s[span], own_s)))
-    R_camera, centre = (stages.resampled(part, clock_s, bodies.time_s) for part in (R_camera, centre))
+        root[person.rows] = resampled(roots[k], clock_s, own_s)
+        pose[person.rows] = rotations.log(rotations.nearest(resampled(turns, clock_s[span], own_s)))
+    R_camera, centre = (resampled(part, clock_s, bodies.time_s) for part in (R_camera, centre))
     cameras = stages.poses_of(rotations.nearest(R_camera), centre)
     world = smooth.with_arrays(root_world=root, pose=pose, root_camera=smooth["root_world"], T_camera_world=cameras)
     return with_skeletons(world, load_body())

@@ -12,10 +12,10 @@ from scipy.ndimage import gaussian_filter1d
 from torch import Tensor, nn
 
 from dynacam.benchmark.methods import glamr_networks as glamr
-from dynacam.benchmark.methods.stages import resampled
 from dynacam.benchmark.methods.training import fit, save
 from dynacam.pipeline import load_body
 from dynacam.pipeline.fitting.pose_space import load_pose_space
+from dynacam.pipeline.labelling.steadying import resampled
 from dynacam.pipeline.motion import procedural
 from dynacam.pipeline.motion.library import motion_files, read_motion
 

@@ -15,8 +15,6 @@ from dynacam.pipeline.labelling import steadying
 from dynacam.pipeline.labelling.models import Models
 from dynacam.pipeline.labelling.per_frame import fit_each_frame
 from dynacam.pipeline.labelling.shot import perceive
-from dynacam.pipeline.labelling.steadying import resampled as resampled
-from dynacam.pipeline.labelling.steadying import sound_rows as sound_rows
 from dynacam.pipeline.labels import Labels
 from dynacam.pipeline.models.catalog import ModelSet, choose
 from dynacam.pipeline.perception.observations import Observations

@@ -8,6 +8,8 @@ from dynacam.pipeline.building.job import WorkerContext
 from dynacam.pipeline.dataset.folder import DatasetFolder
 from dynacam.pipeline.dataset.video_files import VideoFiles
 from dynacam.pipeline.decisions.decision import Decision
+from dynacam.pipeline.files import content_key
+from dynacam.pipeline.fitting.settings import FitSettings
 from dynacam.pipeline.labelling.models import Models
 from dynacam.pipeline.labelling.versions import LABELLING_STAGES, shipped_weights, versions_of
 from dynacam.pipeline.settings.fields import Settings, Source
@@ -69,6 +71,7 @@ class VideoJob:
             "the pose model": None if models["pose"]["family"] == "file" else self.models.pose.sha256,
             "the body model": self.models.body["sha256"],
             "DynaCam's labeller": versions_of(*LABELLING_STAGES),
+            "DynaCam's fit settings": content_key(FitSettings().record()),
             "DynaCam's regressors": shipped_weights("world"),
         }
 

@@ -4,7 +4,10 @@ import numpy as np
 
 from dynacam.pipeline.body.model import load_body
 from dynacam.pipeline.cameras.shot_cameras import fixed_cameras
-from dynacam.pipeline.fitting.source import label_under
+from dynacam.pipeline.fitting.judge import judge
+from dynacam.pipeline.fitting.lift_people import lift_people
+from dynacam.pipeline.fitting.settings import FitSettings
+from dynacam.pipeline.fitting.solve import solve
 from dynacam.pipeline.labelling.models import Models
 from dynacam.pipeline.labelling.moving_camera import moving_cameras, steadied_under_moving_camera
 from dynacam.pipeline.labels import Labels
@@ -24,6 +27,7 @@ def label_shot(
     `given` holds the user's own detections or keypoints, which stand in for the models that would have made them.
     """
     body, has_keypoints = load_body(models.smpl), given is not None and given.keypoints is not None
+    settings = FitSettings.for_moving_camera() if shot.camera_moves else FitSettings()
 
     detections = run(detect_people, shot, given or models.detector)
     tracks = run(track_people, shot, detections)
@@ -33,7 +37,9 @@ def label_shot(
     else:
         cameras = fixed_cameras(shot.survey, shot.shot, hints)
     with run.timing("fit"):
-        labels = label_under(seen, cameras, hints, body, "file" if has_keypoints else models.pose.family, run.progress)
+        people = lift_people(seen, cameras, body, "file" if has_keypoints else models.pose.family, settings)
+        solution = solve(people, hints, body, settings, run.progress)
+        labels = judge(people, solution, body, settings)
 
     if shot.camera_moves:
         labels = steadied_under_moving_camera(labels, body)

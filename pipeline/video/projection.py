@@ -10,6 +10,9 @@ from dynacam.pipeline.geometry.cubemap import ARRANGEMENTS, Cubemap
 
 BLACK = 12
 """The highest grey level that compression gives a black border."""
+_APART = 0.1
+"""Two sides of an edge are not neighbours in the picture if they lie this share of its shorter side apart."""
+_BETTER_THAN_REVERSED = 0.6
 
 
 def _small(image: np.ndarray, size: Size) -> np.ndarray:
@@ -62,12 +65,18 @@ def cube_misfits(picture: np.ndarray) -> dict[str, float]:
     # For each edge of the cube, a line of rays just to either side of it.
     rays = np.array([[a + 0.98 * b + line, 0.98 * a + b + line] for a, b, line in edges])
     for name in ARRANGEMENTS:
-        one, other = (_at(image, Cubemap(name, size).project(rays[:, side])) for side in (0, 1))
+        pixels = [Cubemap(name, size).project(rays[:, side]) for side in (0, 1)]
+        one, other = (_at(image, side) for side in pixels)
         across = np.abs(one - other).mean((1, 2))
         step = sum(np.abs(side[:, 4:] - side[:, :-4]).mean((1, 2)) for side in (one, other)) / 2
         # A plain picture fits every arrangement, and shows nothing.
         plain = 8 / (np.abs(one - one.mean((0, 1))).mean() + 1e-3)
-        found[name] = float(max(np.sort(across / (1.5 * step + 3))[-2], plain))
+        # Any picture is continuous where two faces lie side by side in it, and sky matches sky. Only the other edges
+        # tell a cube, and only if they match clearly better than they would with one side reversed.
+        apart = np.linalg.norm(pixels[0] - pixels[1], axis=-1).mean(1) > _APART * min(size)
+        reversed_across = np.abs(one - other[:, ::-1]).mean((1, 2))
+        by_chance = across[apart].sum() / (_BETTER_THAN_REVERSED * reversed_across[apart].sum() + 1e-3)
+        found[name] = float(max(np.sort(across / (1.5 * step + 3))[-2], plain, by_chance))
     return found
 
 
