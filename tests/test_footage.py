@@ -9,12 +9,14 @@ from helpers import build_here, given_keypoints, texture
 
 from dynacam.pipeline import Labels, open_dataset
 from dynacam.pipeline.errors import InputError
+from dynacam.pipeline.motion.library import motion_files
 from dynacam.pipeline.settings.fields import Source
 from dynacam.pipeline.settings.layout import Given, Layout
 from dynacam.pipeline.synth import awkward
 from dynacam.pipeline.synth.awkward import write_video
+from dynacam.pipeline.synth.footage import Take, film
+from dynacam.pipeline.synth.staging import Material
 from dynacam.pipeline.video.decode import Video, decode
-from dynacam.pipeline.video.projection import cube_misfits
 from dynacam.pipeline.video.recognise import recognise
 from dynacam.pipeline.video.survey import survey
 from dynacam.trace_model.canvas import Canvas
@@ -113,12 +115,10 @@ def test_real_flat_pictures_of_any_shape_are_left_alone(data, tmp_path):
             assert recognise(Video(tmp_path), Given())[0] == Layout(), (name, k)
 
 
-@pytest.mark.parametrize("seed", range(4))
-def test_plain_ground_is_not_a_cubemap_just_because_its_edges_look_alike(seed):
-    """Seen from above, a plaza is continuous across a cross's inner edges, and the same colour across the others."""
-    ground = 120 + texture(seed, (640, 360)) // 12
-    ground[100:260, 180:300] = texture(seed + 1, (120, 160))
-    assert min(cube_misfits(cv2.GaussianBlur(ground, (0, 0), 3)).values()) > 1
+def test_a_plaza_is_not_a_cubemap_just_because_its_ground_matches_itself(data, tmp_path):
+    material = Material(motion_files(data / "cmu", "test"), sorted(data.glob("panoramas/*.jpg"))[1::2])
+    film(Take("plaza", 3, 2023, frames=2, material=material), tmp_path / "plaza.mp4")
+    assert recognise(Video(tmp_path / "plaza.mp4"), Given())[0] == Layout()
 
 
 def test_real_panoramas_are_recognised_in_every_form(data, tmp_path):

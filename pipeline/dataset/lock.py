@@ -33,11 +33,11 @@ def locked(root: Path) -> Iterator[None]:
 
 def refuse_foreign(folder: DatasetFolder) -> None:
     """Refuse a folder that is no dataset, but has files where a dataset's belong."""
-    if not folder.root.is_dir() or folder.description() or read_records(folder) or (folder.cache / "records").is_dir():
+    begun = (folder.records.is_dir() and (folder.cache / "lock").exists()) or (folder.cache / "records").is_dir()
+    if not folder.root.is_dir() or begun or folder.description() or read_records(folder):
         return
     for name in (DESCRIPTION, INDEX, "sources", "clips", folder.records.name, folder.footage_hints.name):
-        path = folder.root / name
-        if path.exists() and not (path == folder.records and path.is_dir() and not any(path.iterdir())):
+        if (folder.root / name).exists():
             raise InputError(f"{folder.root} has a {name} that DynaCam did not make; choose another --out")
 
 
