@@ -23,7 +23,7 @@ _TAKE = Take("panorama", number=0, seed=0, frames=100)
 
 
 def path_gap_m(flat: Labels, panorama: Labels) -> float:
-    """The mean distance between where the two sources put the same people, with nothing fitted."""
+    """Measure how far apart two sources put the same people, on average and with no alignment."""
     a, b = (labels.rows(labels["accepted"]) for labels in (flat, panorama))
     apart = np.linalg.norm(a["root_world"][:, None] - b["root_world"], axis=-1)
     nearest = np.where(a.frame[:, None] == b.frame, apart, np.inf).min(1)

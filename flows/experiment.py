@@ -22,7 +22,7 @@ from dynacam.trace_model.trainer import Training, claim_run  # noqa: E402
 def experiment(
     job: Training, out: Path, val: Path | None = None, say: Callable[[str], None] = print, cluster: str | None = None
 ) -> bool:
-    """Manifests among the job's datasets are built in `out/data`. Held-out clips are scored in `out/scores`.
+    """Build the job's manifests in `out/data`, train, and score the held-out clips in `out/scores`.
 
     Each step keeps what is done, so the same call goes on after a kill. Gives whether every video was built.
     """

@@ -16,7 +16,7 @@ from dynacam.trace_model.network.trace import Trace
 
 
 def train(job: trainer.Training, out: Path, val: Path | None = None, say: Callable[[str], None] = print) -> None:
-    """Validation is on all of `val`, or else on the datasets' own val splits."""
+    """Train a model. It is validated on all of `val`, or else on the datasets' own val splits."""
     clips = validation.validation_clips([val], None) if val else validation.validation_clips(job.datasets, "val")
 
     def predict(network: Trace, clip: Clip, K_first: np.ndarray | None) -> Labels:

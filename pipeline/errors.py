@@ -24,7 +24,7 @@ def require_extra(extra: str, module: str, purpose: str) -> None:
 
 
 def is_out_of_space(error: BaseException | None) -> bool:
-    """Libraries wrap the system's error in their own."""
+    """Tell whether an error comes from a full disk, also where a library has wrapped it in its own."""
     if error is None:
         return False
     full = getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)

@@ -17,20 +17,21 @@ from dynacam.benchmark.exporters.export import WRITERS, export
 from dynacam.benchmark.importers.convert import Options
 from dynacam.benchmark.importers.predictions import READERS, import_predictions
 from dynacam.benchmark.output_folder import SCRATCH, replacing_output
+from dynacam.pipeline.dataset.folder import DatasetFolder
 from dynacam.pipeline.dataset.index import write_index
-from dynacam.pipeline.dataset.store import Record, Row, Store
+from dynacam.pipeline.dataset.records import Record, Row, write_record
 from dynacam.pipeline.errors import InputError
 from dynacam.pipeline.files import sha256_of, write_json, write_text
 from dynacam.pipeline.synth.awkward import write_video
 
 
 def make_dataset(root, clips):
-    store = Store(root)
+    folder = DatasetFolder(root)
     for name, (split, labels) in clips.items():
-        labels.save(store.clip_labels(name))
-        write_video(store.clip_video(name), [texture(0, (64, 48))] * len(labels.time_s))
-        store.commit(Record(name, "key", [Row(name, name, split, "ok", "", name, labels.meta["kind"])]))
-    write_index(store, {})
+        labels.save(folder.clip_labels(name))
+        write_video(folder.clip_video(name), [texture(0, (64, 48))] * len(labels.time_s))
+        write_record(folder, Record(name, "synthetic", [Row(name, name, split, "ok", "", name, labels.meta["kind"])]))
+    write_index(folder, {})
     return root
 
 

@@ -15,7 +15,7 @@ from helpers import given_keypoints, scene_truth
 from dynacam.benchmark.exporters.item import Item, Options
 from dynacam.benchmark.exporters.motion import write_bvh
 from dynacam.pipeline import Labels, load_body, pickles
-from dynacam.pipeline.decisions.decision import read_decisions
+from dynacam.pipeline.decisions.file import read as read_decisions
 from dynacam.pipeline.errors import InputError
 from dynacam.pipeline.mot import read_mot
 from dynacam.pipeline.motion.bvh import read_bvh

@@ -29,8 +29,8 @@ from dynacam.pipeline.skeleton import SMPL_JOINTS
 from dynacam.pipeline.viz.upright import upright
 
 
-def build(folder):
-    command("build", folder / "m.yaml", "--out", folder / "data")
+def build(folder, status=0):
+    command("build", folder / "m.yaml", "--out", folder / "data", status=status)
     return read_record(DatasetFolder(folder / "data"), "street")
 
 
@@ -140,7 +140,7 @@ def test_decisions_reach_every_clip_survive_rebuilds_and_can_be_undone(folder):
     for _ in range(2):
         session.decide(second, "reject", 0, [])
     assert all(row["rejection"] for row in session.details(second)["rows"])
-    rows = {row.clip: row for row in build(folder).rows}
+    rows = {row.clip: row for row in build(folder, status=1).rows}
     assert (rows[first].frames, rows[second].status, rows[second].reason) == (20, "rejected", "rejected in review")
     assert sum(1 for _ in open_dataset(dataset.root).clip(first).frames()) == 20
 

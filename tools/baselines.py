@@ -34,7 +34,7 @@ def table(columns: dict[str, Ranking], names: list[str], metrics: list[str]) -> 
 
 
 def by_act(dataset: Path, method: str, act: str) -> list[str]:
-    """Traj of the people who do one thing, beside that of their standing still."""
+    """Give the Traj of the people who do one thing, beside the Traj of their standing still."""
     every = []
     predictions = dataset.with_name(f"{dataset.name}-board") / "predictions" / method
     for case in starmap(read_case, paired_files(label_files(dataset, True), predictions)):

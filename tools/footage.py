@@ -16,7 +16,7 @@ from dynacam.pipeline.synth.footage import Take, film
 from dynacam.pipeline.video.decode import Video, decode
 
 TILTS_DEG = {"tilted by 10°": (8, 6), "tilted by 25°": (20, 15), "tilted by 45°": (-35, 30)}
-"""Pitch and roll."""
+"""The pitch and roll of each tilted panorama."""
 
 
 def tilted(pitch_deg: float, roll_deg: float) -> awkward.Variant:
@@ -25,7 +25,7 @@ def tilted(pitch_deg: float, roll_deg: float) -> awkward.Variant:
 
 
 def gaps(clean: Labels, other: Labels, tilt_deg: tuple[float, float]) -> list[str]:
-    """Each accepted row of the clean file against the other's row that lies in the nearest direction."""
+    """Compare each accepted row of the clean file with the other's row that lies in the nearest direction."""
     R = rotations.from_angles(0, *np.radians(tilt_deg))
     a, b = (labels.rows(labels.usable) for labels in (clean, other))
     ours, theirs = a["joints_world"], b["joints_world"] @ R

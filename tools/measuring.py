@@ -59,7 +59,7 @@ def use_threads(count: int) -> None:
 
 
 def seconds(work: Callable[[], object], repeats: int = 1) -> float:
-    """The least of several runs."""
+    """Time some work, and give the least of several runs."""
     times = []
     for _ in range(repeats):
         start = time.perf_counter()

@@ -55,7 +55,7 @@ def saved(path: Path, images: Iterable[np.ndarray], size: tuple[int, int], count
 
 
 def repeated(layout: str, size: tuple[int, int], frames: int, work: Path) -> Path:
-    """Two seconds of a scene, played back and forth."""
+    """Make a long video by playing two seconds of a scene back and forth."""
     if not (video := work / f"{layout}.mp4").exists():
         film(Take(layout, 0, seed=31, frames=60), video)
     images = list(decode(Video(video)))
@@ -65,7 +65,7 @@ def repeated(layout: str, size: tuple[int, int], frames: int, work: Path) -> Pat
 
 
 def crowd(people: int, work: Path) -> Path:
-    """Walkers on a grid, each heading their own way."""
+    """Film walkers on a grid, each heading their own way."""
     body, time_s = load_body(), np.arange(60) / 30
     scene = compose("plaza", 0, time_s, Material(), body, rng := np.random.default_rng(32))
     walker, actors = scene.actors[0], []
@@ -80,7 +80,7 @@ def crowd(people: int, work: Path) -> Path:
 
 
 def growth(name: str, work: Path) -> list[str]:
-    """In one worker with one thread, once its models are loaded. Clips grow with the length."""
+    """Time a usual and a large source on one thread, with the models loaded. A longer source gets more clips."""
     if name == "Crowd":
         videos = [crowd(people, work) for people in (4, 40)]
     else:
@@ -108,7 +108,7 @@ def _measured(videos: list[Path], per_row: bool) -> list[str]:
 
 
 def _pieces(data: Path, work: Path) -> list[Path]:
-    """Twenty real videos of 40 frames."""
+    """Cut twenty videos of 40 frames out of real footage."""
     names = ["videos/intel_one_by_one.mp4", "pets09/vtest.avi", *(f"pose2sim/cam0{k}.mp4" for k in range(1, 5))]
     starts = [
         (0, 45),
@@ -126,7 +126,7 @@ def _pieces(data: Path, work: Path) -> list[Path]:
 
 
 def _build(videos: list[Path], work: Path) -> list[object]:
-    """The whole command, sampled by py-spy."""
+    """Sample a whole build with py-spy, and share its time out among its parts."""
     shutil.rmtree(out := work / "built", ignore_errors=True)
     spy = [BIN / "py-spy", "record", "--subprocesses", "--nonblocking", "-r", "25", "-f", "raw", "-o", work / "stacks"]
     command = [*spy, "--", BIN / "dynacam", "build", *videos, "--out", out, "--models", "portable"]

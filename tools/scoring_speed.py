@@ -29,7 +29,7 @@ SCENES, CLIPS_EACH, FRAMES = 25, 20, 96
 
 
 def write_data(work: Path) -> list[str]:
-    """Each clip as our labels, as MOT text and as TUM text. Predictions are the truth with noise."""
+    """Write each clip as labels, as MOT text and as TUM text. Predictions are the truth with noise."""
     rng, body = np.random.default_rng(0), load_body()
     names: list[str] = []
     for number in range(SCENES):

@@ -60,7 +60,7 @@ def projection(work: Path) -> None:
 
 
 def render_row(title: str, video: Path, truth: Labels, work: Path) -> list[str]:
-    """The floor decodes the source once, and encodes the same clips from frames that are already made."""
+    """Time rendering against its floor: decoding the source once, and encoding clips from ready frames."""
     clips = {work / f"render-{k}.mp4": path for k, path in enumerate(islice(plan_paths(truth, 100, [1]), 4))}
     camera, stop = truth.camera.at(0), max(path.stop for path in clips.values())
     ready = {
@@ -83,7 +83,7 @@ def render_row(title: str, video: Path, truth: Labels, work: Path) -> list[str]:
 
 
 def perception(data: Path, threads: int) -> None:
-    """The stock side runs DETR in torch on every frame, and BlazePose in LiteRT once per confident box."""
+    """Time perception against DETR in torch on every frame, with BlazePose in LiteRT on each confident box."""
     video, (detector, pose) = data / "pets09" / "vtest.avi", portable()
     truth, found = pets_truth(data / "pets09").frames(PETS_TEST.start, PETS_TEST.stop), survey(Video(video))
     interpreter = Interpreter(str(pose.weights()), num_threads=threads)

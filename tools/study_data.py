@@ -30,13 +30,13 @@ def _synth(out: Path, **settings: object) -> Path:
 
 
 def _material(data: Path, split: str) -> dict[str, object]:
-    """Training and test scenes share no subject and no backdrop."""
+    """Choose a split's motions and backdrops. Training and test scenes share none."""
     backdrops = sorted((data / "panoramas").glob("*.jpg"))[split == "test" :: 2]
     return {"motions": data / "cmu", "subjects": split, "backdrops": backdrops}
 
 
 def training_sets(data: Path, work: Path) -> list[Path]:
-    """Many short scenes for variety, some at 30 fps, and PETS's first 400 frames as this pipeline labels them."""
+    """Make the training sets: many short scenes, some at 30 fps, and our labels of PETS's first 400 frames."""
     slow = _synth(work / "slow", scenes=280, clips=0, fps=8, scene_frames=26, seed=11, **_material(data, "train"))
     brisk = _synth(work / "brisk", scenes=32, frames=75, seed=12, motions=data / "cmu", subjects="train")
     if not (video := work / "pets-first.mp4").exists():
@@ -60,7 +60,7 @@ def _add(folder: DatasetFolder, name: str, source: str, labels: Labels) -> None:
 
 
 def pets_test(data: Path, work: Path) -> Path:
-    """Four clips of each kind from frames 401 to 795, with PETS's own truth."""
+    """Cut four clips of each kind from frames 401 to 795, with PETS's own truth."""
     folder, truth = DatasetFolder(work / "pets"), pets_truth(data / "pets09").frames(PETS_TEST.start, PETS_TEST.stop)
     if not folder.description():
         planned = plan_paths(truth, 100, [14], moves=["follow", "pan", "drift", "roll", "zoom", "pan", "shake", "roll"])
@@ -81,7 +81,7 @@ def _film(folder: DatasetFolder, name: str, source: str, labels: Labels, images:
 
 
 def interrupted(dataset: Path, work: Path) -> Path:
-    """Two clips of each group scene: a slab hides the subject for 1.5 s, or it cuts between two cameras."""
+    """Make two clips of each group scene. In one a slab hides the subject for 1.5 s; the other has a cut."""
     folder, opened = DatasetFolder(work / f"{dataset.name}-interrupted"), open_dataset(dataset)
     sources = [] if folder.description() else sorted(set(opened.index["source"]))
     for source in (name for name in sources if name.startswith(("street", "plaza", "panorama"))):

@@ -107,8 +107,8 @@ class Method:
     run: Callable[[Task], Labels]
     note: str = ""
     role: Literal["control", "oracle"] | None = None
-    """Such a method may read the task's truth, and is not ranked."""
+    """A control or an oracle may read the task's truth, and is not ranked."""
     shares_labeller: bool = False
     can_be_online: bool = False
     version: Callable[[Settings], Any] = lambda settings: 1
-    """Everything beyond the task that its result depends on, as JSON values. A change makes it run again."""
+    """Gives the method's other inputs, such as weights, as JSON values. A change makes the method run again."""

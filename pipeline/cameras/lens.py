@@ -6,11 +6,11 @@ from dynacam.pipeline.geometry.cameras import Camera, Equirect, Pinhole, Size, f
 from dynacam.pipeline.settings.fields import Hints
 
 PRIOR_FOV_DEG = 60.0
-"""Along the longer side of the picture."""
+"""The field of view that is assumed, along the longer side of the picture."""
 
 
 def given_camera(size: Size, panoramic: bool, hints: Hints) -> tuple[Camera, str]:
-    """The camera, and where its focal length comes from: panorama, given or prior."""
+    """Give a source's camera, and say where its focal length comes from: panorama, given or prior."""
     if panoramic:
         return Equirect(size), "panorama"
     distortion = None if hints.distortion is None else np.array([*hints.distortion, 0.0][:5])
@@ -24,6 +24,7 @@ def given_camera(size: Size, panoramic: bool, hints: Hints) -> tuple[Camera, str
 
 
 def zoomed(camera: Camera, factor: float) -> Camera:
+    """Multiply a flat camera's focal length by a factor."""
     return (
         camera if factor == 1 or isinstance(camera, Equirect) else Pinhole(camera.K * [factor, factor, 1], camera.size)
     )

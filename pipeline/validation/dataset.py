@@ -19,7 +19,7 @@ from dynacam.pipeline.video.decode import Video, decode
 @dataclass(frozen=True)
 class Problem:
     level: str
-    """An error is surely wrong. A warning may be right, as for someone on a bicycle."""
+    """`error` for what is surely wrong; `warning` for what may be right, as for someone on a bicycle."""
     where: str
     message: str
 

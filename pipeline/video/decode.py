@@ -17,9 +17,11 @@ from dynacam.pipeline.video.frames import Frame
 
 @dataclass(frozen=True)
 class Video:
+    """A video file or a folder of frames, with how it is to be read."""
+
     path: Path
     fps: float | None = None
-    """Replaces the file's own timestamps."""
+    """A frame rate that replaces the file's own timestamps."""
     layout: Layout = Layout()
 
 
@@ -27,7 +29,7 @@ class Video:
 class Probe:
     size: Size
     frames: int
-    """The container's claim, or 0."""
+    """The number of frames that the container states, or 0."""
     mapping: int | None
     """The spherical projection that the file is tagged with."""
 
@@ -52,13 +54,14 @@ def _open(video: Video, threads: int, start: float = 0) -> tuple[Iterator[av.Vid
 
 
 def probe(video: Video) -> Probe:
+    """Read a video's size, length and tags from its first frame."""
     pictures, facts, mapping = _open(video, 1)
     picture = next(pictures)
     return Probe((picture.width, picture.height), facts.frames, mapping)
 
 
 def decode(video: Video, threads: int = 1, start: float = 0) -> Generator[Frame]:
-    """Every frame in order, from about the share `start` of the way in. Time starts at 0 and always rises."""
+    """Yield each frame, from about the share `start` of the way in. Time starts at 0 and always rises."""
     (pictures, facts, _), converter = _open(video, threads, start), VideoReformatter()
     first_s, previous = None, -1.0
     for index, picture in enumerate(pictures):
@@ -75,7 +78,7 @@ class Reader:
     """Serves ranges of frames, in rising order, from a single pass over a video."""
 
     def __init__(self, video: Video, threads: int = 1, length: int | None = None) -> None:
-        """With the video's `length` in frames, the decoder's memory is freed as soon as the last is read."""
+        """If `length`, the number of frames, is given, the decoder is freed as soon as the last is read."""
         self._video, self._threads, self._length = video, threads, length
         self._frames, self._position = decode(video, threads), 0
 

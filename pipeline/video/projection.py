@@ -49,7 +49,7 @@ def looks_equirectangular(size: Size, picture: np.ndarray) -> bool:
     return abs(size[0] / size[1] - 2) <= 0.04 and wraps_round(picture)
 
 
-def cube_misfits(picture: np.ndarray) -> dict[str, float]:
+def cube_seam_errors(picture: np.ndarray) -> dict[str, float]:
     """Score each cubemap arrangement by how far its faces differ across their edges. Below 1, they form a cube.
 
     The score is that of the second worst of the cube's twelve edges, relative to the variation along that edge.

@@ -58,9 +58,9 @@ def _sphere(picture: np.ndarray, kind: str, any_shape: bool) -> str | None:
     """
     if kind in ("flat", "equirectangular"):
         return None if kind == "flat" else kind
-    misfits = projection.cube_misfits(picture)
-    if kind == "cubemap" or min(misfits.values()) < 1:
-        return min(misfits, key=misfits.__getitem__)
+    errors = projection.cube_seam_errors(picture)
+    if kind == "cubemap" or min(errors.values()) < 1:
+        return min(errors, key=errors.__getitem__)
     size = (2, 1) if any_shape else (picture.shape[1], picture.shape[0])
     return "equirectangular" if projection.looks_equirectangular(size, picture) else None
 

@@ -43,7 +43,7 @@ class Survey:
     projection_from: str
     time_s: np.ndarray
     drift: np.ndarray
-    """(T, 3, 3): each frame against its shot's first, as in `Step.change`."""
+    """(T, 3, 3): how each frame's background has moved since its shot's first, as in `Step.change`."""
     shots: list[Shot]
     layout: Layout = Layout()
     """How the picture lies in the file's frames. `size` is the size of that picture."""
@@ -66,6 +66,7 @@ def _drift(steps: list[Step]) -> np.ndarray:
 
 
 def _rejection(steps: list[Step], drift: np.ndarray, size: Size, panoramic: bool) -> str | None:
+    """Say why a shot cannot be labelled, or give None if its camera stands still."""
     if len(steps) < MIN_SHOT_FRAMES:
         return f"too short: {len(steps)} of the {MIN_SHOT_FRAMES} frames that a shot needs"
     advice = "; only a fixed camera can be labelled, so cut out a steady part or film from a tripod"
