@@ -15,7 +15,7 @@ demo: .venv/has-core
 	$(BIN)/dynacam demo
 
 test: install
-	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile
+	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 # Type checkers do not follow setuptools' package-dir table, so they get a tree of links.
 lint: install

@@ -16,6 +16,15 @@ from dynacam.pipeline.synth.footage import Take, film
 from dynacam.pipeline.video.decode import Reader, Video, decode
 
 os.environ["PYTHONPATH"] = str(Path(__file__).parent / "subprocesses")
+# Two test processes share the cores, so a thread that spins while it waits only slows the other.
+os.environ["OMP_WAIT_POLICY"] = "PASSIVE"
+SLOWEST_FILES = ("demo", "faults", "build", "training", "cluster", "projects", "publishing", "methods", "review")
+
+
+def pytest_collection_modifyitems(items):
+    """The slowest files go first, so that neither process is left with one at the end."""
+    rank = {f"test_{name}": k for k, name in enumerate(SLOWEST_FILES)}
+    items.sort(key=lambda item: rank.get(item.path.stem, len(rank)))
 
 
 @pytest.fixture(scope="session")
