@@ -1,4 +1,4 @@
-"""Read the truth of PETS 2009 and Pose2Sim into DynaCam's schema. `clip_labels` carries it over to clips."""
+"""Read the truth of PETS 2009, Pose2Sim and OpenCap into DynaCam's schema. `clip_labels` carries it to clips."""
 
 import tomllib
 from pathlib import Path
@@ -9,15 +9,18 @@ import numpy as np
 import pandas as pd
 from scipy.spatial.transform import Rotation
 
-from dynacam.pipeline.geometry import boxes
-from dynacam.pipeline.geometry.cameras import Pinhole, Size
+from dynacam.pipeline.arrays import read_npz
+from dynacam.pipeline.geometry import boxes, rotations
+from dynacam.pipeline.geometry.cameras import Camera, Pinhole, Size
 from dynacam.pipeline.labels import Labels
 from dynacam.pipeline.mot import read_mot
 from dynacam.pipeline.settings.fields import Hints, Intrinsics
-from dynacam.pipeline.skeleton import BODY25, HIPS, PELVIS
+from dynacam.pipeline.skeleton import BODY25, HIPS, LIMBS, PELVIS
 from dynacam.pipeline.video.decode import Video, decode
 
 _NOMINAL_HIP_HEIGHT_M = 0.9
+_BEYOND_JOINTS_M, _BEYOND_LIMBS_M = 0.08, 0.15
+"""A body's box reaches this far beyond its joints, and that far if they lack the head and the feet."""
 
 
 def _fixed_camera(
@@ -38,6 +41,12 @@ def _fixed_camera(
         in_view=everyone,
         accepted=everyone,
     )
+
+
+def _box_around(joints: np.ndarray, reach_m: float, lens: Camera) -> np.ndarray:
+    """Give the boxes (N, 4) of bodies that reach this far beyond their joints (N, J, 3)."""
+    reach = reach_m * np.concatenate([np.eye(3), -np.eye(3)])
+    return boxes.clipped(boxes.around((joints[:, :, None] + reach).reshape(len(joints), -1, 3), lens), lens.size)
 
 
 def _from_tsai(kappa: float, focal_mm: float, K: np.ndarray, size: Size) -> np.ndarray:
@@ -106,15 +115,34 @@ def pose2sim_truth(folder: Path, view: int) -> Labels:
         folder / f"cam{view:02d}.mp4", K, distortion, np.arange(len(points)), np.zeros(len(points), int)
     )
     lens = labels.camera.at(0)
-    # The body reaches about a hand's length beyond its joints.
-    reach = 0.08 * np.concatenate([np.eye(3), -np.eye(3)])
-    box = boxes.clipped(boxes.around((points[:, :, None] + reach).reshape(len(points), -1, 3), lens), lens.size)
     return labels.with_arrays(
-        box_xyxy=box,
+        box_xyxy=_box_around(points, _BEYOND_JOINTS_M, lens),
         root_world=keypoints[:, PELVIS],
         keypoints_world=keypoints,
         keypoints_2d=lens.project(keypoints),
         meta={"source_id": f"cam{view:02d}", "labels_from": "Pose2Sim's triangulation"},
+    )
+
+
+def opencap_truth(video: Path) -> Labels:
+    """Read the marker truth of one OpenCap clip, in the frames where all twelve limb joints are known.
+
+    The camera's pose was fitted to a pose model's points, so align an estimate rigidly before scoring its path.
+    """
+    arrays = read_npz(video.with_suffix(".npz"))
+    frame = np.flatnonzero(np.isfinite(arrays["limbs_world"]).all((1, 2)))
+    keypoints = np.full((len(frame), 25, 3), np.nan)
+    keypoints[:, LIMBS] = rotations.transform(arrays["T_camera_world"], arrays["limbs_world"][frame])
+    keypoints[:, PELVIS] = keypoints[:, HIPS].mean(1)
+
+    labels = _fixed_camera(video, arrays["K"], arrays["distortion"], frame, np.zeros(len(frame), int))
+    lens = labels.camera.at(0)
+    return labels.with_arrays(
+        box_xyxy=_box_around(keypoints[:, LIMBS], _BEYOND_LIMBS_M, lens),
+        root_world=keypoints[:, PELVIS],
+        keypoints_world=keypoints,
+        keypoints_2d=lens.project(keypoints),
+        meta={"source_id": video.stem, "labels_from": "OpenCap's marker capture"},
     )
 
 

@@ -8,12 +8,12 @@ from scipy.spatial.transform import Rotation
 
 from dynacam.benchmark import metrics
 from dynacam.benchmark.label_error import Comparison
-from dynacam.benchmark.real_truth import pets_truth, pose2sim_truth
+from dynacam.benchmark.real_truth import opencap_truth, pets_truth, pose2sim_truth
 from dynacam.benchmark.tracking import match, tracking_scores
 from dynacam.pipeline.clips.labels import clip_labels
 from dynacam.pipeline.geometry import boxes
 from dynacam.pipeline.paths.planner import plan_paths
-from dynacam.pipeline.skeleton import ANKLES, LIMBS
+from dynacam.pipeline.skeleton import ANKLES, LIMBS, SHOULDERS
 
 RNG = np.random.default_rng(0)
 
@@ -75,3 +75,11 @@ def test_pose2sims_views_show_one_upright_person(data):
     for truth in (first, third):
         assert (truth.keypoints_2d[:, 0, 1] < truth.keypoints_2d[:, ANKLES, 1].max(1)).all()
         assert ((truth.keypoints_2d[:, 8] > 100) & (truth.keypoints_2d[:, 8] < truth.image_size - 100)).all()
+
+
+def test_opencaps_walker_is_upright_and_in_the_picture(data):
+    truth = opencap_truth(data / "opencap" / "walk.mp4")
+    assert (len(truth), len(truth.time_s)) == (74, 75)
+    pixels = truth.keypoints_2d
+    assert (pixels[:, SHOULDERS, 1] < pixels[:, ANKLES, 1]).all()
+    assert ((pixels[:, LIMBS] > 0) & (pixels[:, LIMBS] < truth.image_size)).all()

@@ -15,9 +15,10 @@ from accuracy_cases import Case, as_coco17, cases, synthetic_case
 from measuring import arguments, build_in_process, label_observed, portable, print_machine, print_table, use_threads
 from scipy.ndimage import gaussian_filter1d
 
+from dynacam.benchmark import metrics
 from dynacam.benchmark.label_error import Comparison, Errors
 from dynacam.benchmark.real_truth import lens_of
-from dynacam.benchmark.tracking import tracking_scores
+from dynacam.benchmark.tracking import match, tracking_scores
 from dynacam.pipeline.body.model import affine, load_body
 from dynacam.pipeline.clips.labels import clip_labels
 from dynacam.pipeline.dataset.folder import DatasetFolder
@@ -26,6 +27,7 @@ from dynacam.pipeline.labels import Labels, groups
 from dynacam.pipeline.perception.observations import Observations
 from dynacam.pipeline.perception.perceive import load_detector, load_estimator
 from dynacam.pipeline.settings.fields import Hints, Manifest
+from dynacam.pipeline.skeleton import HIPS, LIMBS, among_points
 
 SMOOTHING_S = 0.5
 RECIPES = ("world", "eft", "eft, smoothed", "prohmr")
@@ -45,6 +47,17 @@ def smoothed(labels: Labels) -> Labels:
     return labels.with_arrays(
         root_world=root, keypoints_world=labels["keypoints_world"] + (root - labels["root_world"])[:, None]
     )
+
+
+def aligned_errors(truth: Labels, labels: Labels) -> tuple[float, float]:
+    """PA-MPJPE and path error over the accepted rows, after one rigid motion has aligned all their limb joints."""
+    accepted = Comparison(truth, labels).accepted
+    found = labels["keypoints_world"][match(truth, labels)[accepted]][:, LIMBS]
+    true = truth["keypoints_world"][accepted][:, LIMBS]
+    align = metrics.similarity(found.reshape(-1, 3), true.reshape(-1, 3), with_scale=False)
+    found_hips, true_hips = (joints[:, among_points(HIPS)].mean(1) for joints in (found, true))
+    path_m = metrics.path_error(align(found_hips), true_hips, truth.person_id[accepted])
+    return metrics.procrustes_error(found, true).mean(), path_m.mean()
 
 
 class Measurement:
@@ -124,7 +137,10 @@ class Measurement:
     def source_rows(self) -> dict[str, str]:
         (synthetic, made), (pets, real) = self._pooled("synthetic"), self._pooled("pets")
         tracking = tracking_scores(self._cases["pets"][0].truth, self._labels["pets"])
+        pose_m, path_m = np.mean([aligned_errors(c.truth, self._labels[c.name]) for c in self._cases["opencap"]], 0)
         return {
+            "PA-MPJPE, OpenCap": f"{1000 * pose_m:.1f} mm",
+            "OpenCap path error, lens given": f"{1000 * path_m:.1f} mm",
             "PETS path error, full intrinsics": f"{pets['path_m']:.3f} m",
             "PETS path error, nothing given": f"{self._pooled('pets', Hints())[0]['path_m']:.3f} m",
             "Synthetic path error, lens given": f"{synthetic['path_m']:.3f} m",

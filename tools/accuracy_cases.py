@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 from measuring import PETS_TEST, perceive_shot
 
-from dynacam.benchmark.real_truth import pets_truth, pose2sim_truth
+from dynacam.benchmark.real_truth import opencap_truth, pets_truth, pose2sim_truth
 from dynacam.pipeline.building.synthetic import FIXED_LAYOUTS
 from dynacam.pipeline.clips.render import render
 from dynacam.pipeline.labels import Labels
@@ -106,4 +106,5 @@ def cases(data: Path, work: Path) -> dict[str, list[Case]]:
         "synthetic": [case for group in scenes.values() for case in group],
         "pets": [Case("pets", data / "pets09" / "vtest.avi", pets, work, clip_count=4)],
         "pose2sim": views,
+        "opencap": [Case(clip.stem, clip, opencap_truth(clip), work) for clip in sorted(data.glob("opencap/*.mp4"))],
     }
