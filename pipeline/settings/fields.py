@@ -139,7 +139,9 @@ class Source(Hints):
     projection: Literal["auto", "flat", "equirectangular", "cubemap"] = "auto"
     stereo: Literal["auto", "mono", "top-bottom", "side-by-side"] = "auto"
     bars: Literal["auto", "keep"] = "auto"
-    fps: Annotated[float | None, Field(ge=0.1, le=1000), Option("replaces the timestamps (frames: 30)", "N")] = None
+    fps: Annotated[
+        float | None, Field(ge=0.1, le=1000), Option("replaces the timestamps (a folder of frames gets 30)", "N")
+    ] = None
     split: Split | None = None
     clips: ClipCount | None = None
     frames: ClipFrames | None = None
