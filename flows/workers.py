@@ -22,6 +22,8 @@ from dynacam.pipeline.building.job import Job, WorkerContext
 from dynacam.pipeline.cores import available_cores
 
 _REPORT_EVERY_S = 0.1
+_reports: Connection
+"""In a worker process: its end of the pipe for progress."""
 
 
 def share_cores(workers: int | None, jobs: int) -> tuple[int, int]:
@@ -38,21 +40,24 @@ def _end_with_parent() -> None:
     os.kill(os.getpid(), signal.SIGTERM)
 
 
-def _prepare_process(threads: int) -> None:
+def _prepare_process(threads: int, reports: Connection) -> None:
+    """Set a new worker up. It inherits its pipe, because sending one with a job fails noisily if the worker ends."""
+    global _reports
+    _reports = reports
     threading.Thread(target=_end_with_parent, daemon=True).start()
     # Libraries that are imported later size their thread pools by this.
     os.environ.update(OMP_NUM_THREADS=str(threads), OPENBLAS_NUM_THREADS="1")
     signal.signal(signal.SIGINT, signal.SIG_IGN)
 
 
-def _work(job: Job, threads: int, out: Path, reports: Connection) -> None:
+def _work(job: Job, threads: int, out: Path) -> None:
     last = 0.0
 
     def progress(stage: str, done: int, total: int) -> None:
         nonlocal last
         if time.monotonic() > last + _REPORT_EVERY_S:
             last = time.monotonic()
-            reports.send((stage, done, total))
+            _reports.send((stage, done, total))
 
     attempt(job, WorkerContext(threads, progress), out)
 
@@ -62,11 +67,12 @@ class _Worker:
 
     def __init__(self, threads: int, out: Path) -> None:
         self._threads, self._out = threads, out
-        self.executor = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _prepare_process, (threads,))
-        self.reports, self._their_end = multiprocessing.Pipe(duplex=False)
+        self.reports, their_end = multiprocessing.Pipe(duplex=False)
+        spawning = multiprocessing.get_context("spawn")
+        self.executor = ProcessPoolExecutor(1, spawning, _prepare_process, (threads, their_end))
 
     def begin(self, job: Job) -> Future[None]:
-        return self.executor.submit(_work, job, self._threads, self._out, self._their_end)
+        return self.executor.submit(_work, job, self._threads, self._out)
 
 
 class Workers:
