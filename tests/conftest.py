@@ -16,8 +16,6 @@ from dynacam.pipeline.synth.footage import Take, film
 from dynacam.pipeline.video.decode import Reader, Video, decode
 
 os.environ["PYTHONPATH"] = str(Path(__file__).parent / "subprocesses")
-# Two test processes share the cores, so a thread that spins while it waits only slows the other.
-os.environ["OMP_WAIT_POLICY"] = "PASSIVE"
 SLOWEST_FILES = ("demo", "faults", "build", "training", "cluster", "projects", "publishing", "methods", "review")
 
 
