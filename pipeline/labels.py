@@ -47,6 +47,14 @@ class Labels:
     """Imported image points, in the slots that the released DynaCam evaluator compares."""
     pose: np.ndarray | None = _key(("N", 24, 3), np.float32)
     betas: np.ndarray | None = _key(("N", 10), np.float32)
+    joint_estimated: np.ndarray | None = _key(("N", 24), np.bool_)
+    """False where a joint's rotation in `pose` is a default and not an estimate, and in rows without a body."""
+    pose_error_m: np.ndarray | None = _key(("N",), np.float32)
+    """The expected mean error of the twelve limb joints, after a similarity alignment."""
+    position_error_m: np.ndarray | None = _key(("N",), np.float32)
+    """The expected error of the hips' place along the person's path."""
+    contact: np.ndarray | None = _key(("N", 4), np.float32)
+    """The probability that each point of `skeleton.SOLES` is planted."""
     in_view: np.ndarray | None = _key(("N",), np.bool_)
     seen: np.ndarray | None = _key(("N",), np.bool_)
     accepted: np.ndarray | None = _key(("N",), np.bool_)

@@ -12,6 +12,7 @@ from dynacam.pipeline.labelling.models import Models
 from dynacam.pipeline.labelling.moving_camera import moving_cameras, steadied_under_moving_camera
 from dynacam.pipeline.labels import Labels
 from dynacam.pipeline.perception.external import External
+from dynacam.pipeline.perception.given_bodies import GivenBodies
 from dynacam.pipeline.perception.observations import Observations
 from dynacam.pipeline.perception.perceive import detect_people, observe_people, track_people
 from dynacam.pipeline.settings.fields import Hints
@@ -20,11 +21,17 @@ from dynacam.pipeline.video.footage import ShotFootage
 
 
 def label_shot(
-    shot: ShotFootage, hints: Hints, models: Models, run: StageRunner, given: External | None = None
+    shot: ShotFootage,
+    hints: Hints,
+    models: Models,
+    run: StageRunner,
+    given: External | None = None,
+    bodies: GivenBodies | None = None,
 ) -> Labels:
     """Give everyone in a shot a body and a place in one world, with a verdict on each row.
 
     `given` holds the user's own detections or keypoints, which stand in for the models that would have made them.
+    `bodies` holds another program's 3D bodies for the shot.
     """
     body, has_keypoints = load_body(models.smpl), given is not None and given.keypoints is not None
     settings = FitSettings.for_moving_camera() if shot.camera_moves else FitSettings()
