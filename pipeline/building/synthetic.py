@@ -19,6 +19,9 @@ from dynacam.pipeline.settings.manifest import manifest_text
 from dynacam.pipeline.settings.synth import SynthSettings
 
 FIXED_LAYOUTS = ("panorama", "street", "plaza", "solo")
+"""The layouts of fixed-camera scenes, unless others are asked for."""
+_DESCRIBED_LAYOUTS = ("sitting_down", "stairs")
+"""The layouts that choose captures by the descriptions in an index.csv, and so depend on that file."""
 _HEADER = "# The synthetic videos as ordinary footage, with nothing given: dynacam build THIS_FILE --out OTHER_DIR\n"
 
 
@@ -87,9 +90,15 @@ def plan_takes(settings: SynthSettings, folder: DatasetFolder) -> list[SynthJob]
     if settings.backdrops and not backdrops:
         raise InputError(f"{settings.backdrops[0]} holds no pictures")
     key = content_key([hash_of(folder, path) for path in (*motions, *backdrops)])
-    fixed = ((layout, number) for number in range(settings.scenes) for layout in FIXED_LAYOUTS)
+    indexes = sorted({index for path in motions if (index := path.parent / "index.csv").exists()})
+    keys = dict.fromkeys(_DESCRIBED_LAYOUTS, content_key(key, [hash_of(folder, index) for index in indexes]))
+    layouts = dict.fromkeys(settings.layouts or FIXED_LAYOUTS)
+    fixed = ((layout, number) for number in range(settings.scenes) for layout in layouts)
     takes = [*islice(fixed, settings.scenes), *(("travelling", number) for number in range(settings.travelling))]
-    jobs = [SynthJob(folder, layout, number, settings, motions, backdrops, key) for layout, number in takes]
+    jobs = [
+        SynthJob(folder, layout, number, settings, motions, backdrops, keys.get(layout, key))
+        for layout, number in takes
+    ]
     for job in jobs:
         refuse_taken_id(folder, job.id, "synthetic")
     return jobs

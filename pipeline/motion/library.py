@@ -35,11 +35,15 @@ def read_amass(path: Path, body: Body) -> Motion:
     return on_floor(Motion(path.stem, np.arange(len(pose)) / rate, pose, root).turned(_R_Y_UP_Z_UP), body)
 
 
+def _table(index: Path) -> pd.DataFrame:
+    table = pd.read_csv(index, dtype=str, sep=None, engine="python", encoding="utf-8-sig").dropna(how="all")
+    return table.rename(columns=lambda name: name.strip().lower()).fillna("").map(str.strip)
+
+
 def _listed(index: Path, split: str | None) -> set[str]:
     """Return the clips that an index.csv puts in this split, or in any if it is None, and does not mark as glitches."""
     try:
-        table = pd.read_csv(index, dtype=str, sep=None, engine="python", encoding="utf-8-sig").dropna(how="all")
-        table = table.rename(columns=lambda name: name.strip().lower()).fillna("").map(str.strip)
+        table = _table(index)
         table = table[table["clip"] != ""]
         blank = table["clip"].str[:0]
         glitch = table.get("glitch", blank).str.lower().str.removesuffix(".0")
@@ -65,6 +69,15 @@ def motion_files(folder: Path, split: str | None = None) -> list[Path]:
     if not files:
         raise InputError(f"{folder} holds no BVH or AMASS motions" + (f" in the {split} split" if split else ""))
     return files
+
+
+def described_as(files: list[Path], word: str) -> list[Path]:
+    """Keep the files whose `description`, in an index.csv beside them, has a word that begins with `word`."""
+    clips = set()
+    for index in {path.parent / "index.csv" for path in files}:
+        if index.exists() and {"clip", "description"} <= set(table := _table(index)):
+            clips |= set(table["clip"][table["description"].str.contains(rf"\b{word}", case=False)])
+    return [path for path in files if path.name.partition(".")[0] in clips]
 
 
 def read_motion(path: Path, body: Body) -> Motion:

@@ -57,6 +57,14 @@ def _block(prop: Prop) -> np.ndarray:
     return (_CORNERS * prop.size_m) @ rotations.exp(np.array([0, prop.heading, 0])).T + prop.centre_m
 
 
+def _printed(prop: Prop, picture: np.ndarray, points_m: np.ndarray) -> np.ndarray:
+    """Look up the colours of a block's picture at points (N, 3) on the block."""
+    x, y, _ = ((points_m - prop.centre_m) @ rotations.exp(np.array([0, prop.heading, 0])) / prop.size_m).T
+    rows, columns = picture.shape[:2]
+    row, column = np.clip((1 - y) * rows, 0, rows - 1), np.clip((0.5 - x) * columns, 0, columns - 1)
+    return picture[row.astype(int), column.astype(int)]
+
+
 class Renderer:
     """Renders a scene's frames, with shadows, antialiasing and motion blur."""
 
@@ -79,16 +87,27 @@ class Renderer:
         for k in range(len(scene.time_s)):
             if k == 0 or scene.travels:
                 background, background_depth = self._background(k)
-            image, depth = background.copy(), background_depth.copy()
-            for actor in scene.actors:
-                self._shadow(image, depth, actor, k)
-            distances = [np.linalg.norm(actor.motion.root_m[k] - scene.position_m[k]) for actor in scene.actors]
-            drawn = {a: self._draw(image, depth, scene.actors[a], k) for a in np.argsort(distances)[::-1]}
-            visible = []
-            for where, own_depth in (drawn[a] for a in range(len(scene.actors))):
-                unhidden = own_depth <= depth[where] + _OCCLUSION_GAP_M
-                visible.append(unhidden.sum() / max(np.isfinite(own_depth).sum(), 1))
-            yield image, np.array(visible)
+            images, visible = [], np.zeros(len(scene.actors))
+            takes = scene.takes_at(k)
+            for share, cast in takes:
+                images.append(background.copy())
+                unhidden = self._people(images[-1], background_depth.copy(), [scene.actors[a] for a in cast], k)
+                visible[cast] = share * unhidden
+            if len(takes) > 1:
+                images = [np.average(images, 0, [share for share, _ in takes]).round().astype(np.uint8)]
+            yield images[0], visible
+
+    def _people(self, image: np.ndarray, depth: np.ndarray, actors: list[Actor], k: int) -> np.ndarray:
+        """Draw some actors and their shadows. Return the share of each that nothing hides."""
+        for actor in actors:
+            self._shadow(image, depth, actor, k)
+        distances = [np.linalg.norm(actor.motion.root_m[k] - self._scene.position_m[k]) for actor in actors]
+        drawn = {a: self._draw(image, depth, actors[a], k) for a in np.argsort(distances)[::-1]}
+        visible = []
+        for where, own_depth in (drawn[a] for a in range(len(actors))):
+            unhidden = own_depth <= depth[where] + _OCCLUSION_GAP_M
+            visible.append(unhidden.sum() / max(np.isfinite(own_depth).sum(), 1))
+        return np.array(visible)
 
     def _normals(self, vertices: np.ndarray) -> np.ndarray:
         a, b, c = vertices[self._body.faces].transpose(1, 0, 2)
@@ -130,10 +149,12 @@ class Renderer:
                 normals *= -np.sign((normals * directions[hits.rays]).sum(-1, keepdims=True))
                 points = origin + directions[hits.rays] * hits.distance_m[:, None]
                 u, v = (np.stack([points[:, 0] + points[:, 2], points[:, 1] + points[:, 2]]) * 100).astype(int) % 1024
-                grain = scene.ground[v, u] / scene.ground.mean((0, 1))
+                paint = prop.colour * (scene.ground[v, u] / scene.ground.mean((0, 1)))
+                if prop.picture is not None:
+                    paint = _printed(prop, prop.picture, points)
                 y, x = (np.broadcast_to(axis, rays[where].shape[:2]).ravel()[hits.rays] for axis in where)
                 near = hits.distance_m < depth[y, x]
-                image[y[near], x[near]] = (prop.colour * grain * self._light(normals)[:, None])[near]
+                image[y[near], x[near]] = (paint * self._light(normals)[:, None])[near]
                 depth[y[near], x[near]] = hits.distance_m[near]
         return np.clip(cv2.GaussianBlur(image, (3, 3), 0.5), 0, 255).astype(np.uint8), depth
 

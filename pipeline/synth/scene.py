@@ -14,6 +14,8 @@ from dynacam.pipeline.synth.outfit import Outfit
 
 SEEN_SHARE = 0.3
 """A person is labelled as seen when at least this share of them is not hidden."""
+DISSOLVE = "dissolve"
+"""The rejection of a row whose frame mixes two takes."""
 R_LEVEL_SCENE = np.diag([-1.0, -1.0, 1.0])
 """The rotation of a level camera that looks along the scene's +z."""
 
@@ -27,6 +29,8 @@ class Actor:
     """The motion in the scene's frame, already scaled to this shape."""
     betas: np.ndarray
     outfit: Outfit
+    fade: np.ndarray | None = None
+    """(T,): in a dissolve, the share of each frame that comes from this actor's take. The shares sum to 1."""
 
 
 @dataclass(frozen=True)
@@ -37,6 +41,8 @@ class Prop:
     size_m: np.ndarray
     colour: np.ndarray
     heading: float = 0.0
+    picture: np.ndarray | None = None
+    """An RGB picture that covers the side which faces −z before the block is turned."""
 
 
 @dataclass(frozen=True)
@@ -62,6 +68,11 @@ class Scene:
     @property
     def travels(self) -> bool:
         return bool(np.ptp(self.position_m, axis=0).any())
+
+    def takes_at(self, k: int) -> list[tuple[float, list[int]]]:
+        """List the takes that frame k mixes, each as its share of the picture and the indices of its actors."""
+        fading = [(float(actor.fade[k]), [a]) for a, actor in enumerate(self.actors) if actor.fade is not None]
+        return [take for take in fading if take[0] > 0] or [(1.0, list(range(len(self.actors))))]
 
     def truth(self, body: Body, visible: np.ndarray) -> Labels:
         """Return the exact labels. `visible` is (T, actors): the share of each person that nothing hides."""
@@ -97,4 +108,8 @@ class Scene:
                 "acts": [actor.act for actor in self.actors],
             },
         )
+        if fades := [actor.fade for actor in self.actors if actor.fade is not None]:
+            share = np.array(fades)[person, frame]
+            labels = labels.with_arrays(accepted=share == 1, rejection=np.where(share == 1, "", DISSOLVE))
+            labels = labels.rows(share > 0)
         return projected(with_skeletons(labels, body), body)

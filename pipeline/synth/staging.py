@@ -10,40 +10,21 @@ from dynacam.pipeline.body.model import Body
 from dynacam.pipeline.errors import InputError
 from dynacam.pipeline.geometry import rotations
 from dynacam.pipeline.geometry.cameras import Camera, Equirect, Pinhole, focal_from_fov, intrinsics
-from dynacam.pipeline.motion.sequence import UP, Motion
+from dynacam.pipeline.motion.sequence import UP
 from dynacam.pipeline.synth import textures
 from dynacam.pipeline.synth.casting import cast
+from dynacam.pipeline.synth.floor_plan import FloorPlan
+from dynacam.pipeline.synth.layouts import LAYOUTS
 from dynacam.pipeline.synth.outfit import dress
 from dynacam.pipeline.synth.scene import R_LEVEL_SCENE, Actor, Prop, Scene
+from dynacam.pipeline.synth.situations import SITUATIONS
+from dynacam.pipeline.synth.stage import Stage
 
 TRAVELS = ("dolly", "orbit", "walking")
 _SPECIAL_ACTS = ("glide", "platform", "jump", "sit", "lie")
-_PLACEMENT_TRIES = 200
 _ORBIT_RAD_S, _MAX_TRAVEL_M = 0.2, 4.0
 _STEP_HZ, _BOB_M = 1.8, 0.025
 """The cadence of a walking camera operator, and how far the camera bobs and sways."""
-_CAMERA_CLEARANCE_M = 1.8
-
-
-@dataclass(frozen=True)
-class Layout:
-    """A kind of scene. Pairs of floats are ranges from which each scene draws at random."""
-
-    size: tuple[int, int]
-    fov_deg: tuple[float, float] | None
-    """The horizontal field of view, or None for a panorama."""
-    camera_height_m: tuple[float, float]
-    distance_m: tuple[float, float]
-    people: int
-
-
-LAYOUTS = {
-    "panorama": Layout((3072, 1536), None, (1.4, 2.2), (2.5, 6.5), 4),
-    "street": Layout((1280, 720), (50, 75), (1.3, 2.8), (5.0, 10.0), 4),
-    "plaza": Layout((1280, 720), (40, 55), (4.5, 8.0), (13.0, 24.0), 5),
-    "solo": Layout((1280, 720), (65, 80), (1.2, 1.8), (3.5, 5.0), 1),
-    "travelling": Layout((960, 540), (55, 70), (1.4, 1.8), (5.0, 8.0), 3),
-}
 
 
 @dataclass(frozen=True)
@@ -77,80 +58,21 @@ def _travel(
     return line + (how == "walking") * _BOB_M * np.column_stack([np.sin(step / 2), np.sin(step), 0 * step])
 
 
-class _FloorPlan:
-    """Finds each person a place where they are in view and walk through nothing."""
-
-    def __init__(
-        self, layout: Layout, camera: Camera, R: np.ndarray, position_m: np.ndarray, rng: np.random.Generator
-    ) -> None:
-        self._layout, self._camera, self._R, self._position_m, self._rng = layout, camera, R, position_m, rng
-        self._taken = [(position_m[:, ::2], _CAMERA_CLEARANCE_M)]
-
-    def reserve(self, path_m: np.ndarray, radius_m: float) -> None:
-        self._taken.append((path_m[..., ::2], radius_m))
-
-    def is_free(self, path_m: np.ndarray, radius_m: float = 0.0) -> bool:
-        return all(np.linalg.norm(path_m[..., ::2] - other, axis=-1).min() > r + radius_m for other, r in self._taken)
-
-    def place(self, motion: Motion, radius_m: float, across_seam: bool) -> Motion:
-        """Try random places and headings for a motion, and reserve the best.
-
-        A try scores up to 1 each for staying in view, for keeping clear of others and, if alone, for staying near.
-        """
-        rng, best, best_score = self._rng, motion, -np.inf
-        for _ in range(_PLACEMENT_TRIES):
-            bearing = rng.uniform(-0.5, 0.5) * np.radians(self._layout.fov_deg[0] if self._layout.fov_deg else 360)
-            heading = rng.uniform(0, 2 * np.pi)
-            if across_seam:
-                bearing, heading = np.pi, rng.choice([-1, 1]) * rng.uniform(1.0, 2.1)
-            spot = rng.uniform(*self._layout.distance_m) * np.array([np.sin(bearing), 0, np.cos(bearing)])
-            turned = motion.turned(rotations.exp(UP * heading))
-            placed = replace(turned, root_m=turned.root_m + spot)
-            ends = placed.root_m[:, None] + np.outer([-1.0, 0.9], UP) - self._position_m[:, None]
-            pixels = self._camera.project(ends @ self._R.mT)
-            framed = ((pixels >= -1) & (pixels < self._camera.size)).all((1, 2)).mean()
-            near = np.linalg.norm(ends, axis=-1).max() < 1.2 * self._layout.distance_m[1] or self._layout.people > 1
-            score = framed + self.is_free(placed.root_m, radius_m) + near
-            if score > best_score:
-                best, best_score = placed, score
-            if score > 2.9:
-                break
-        self.reserve(best.root_m, radius_m + 0.3)
-        return best
-
-
-def compose(
-    name: str, variant: int, time_s: np.ndarray, material: Material, body: Body, rng: np.random.Generator
-) -> Scene:
-    """Compose a random scene in the layout `name`, which is a key of LAYOUTS.
-
-    `variant` steps through the special acts, the occluders and the ways to travel.
-    """
-    layout = LAYOUTS[name]
-    position = np.tile(UP * rng.uniform(*layout.camera_height_m), (len(time_s), 1))
-    target = np.array([0, 0.9, np.mean(layout.distance_m)])
-    if name == "travelling":
-        position = _travel(TRAVELS[variant % len(TRAVELS)], time_s, position[0], target, rng)
-    camera: Camera = Equirect(layout.size)
-    R = np.tile(rotations.from_angles(0, *rng.normal(0, 0.015, 2)) @ R_LEVEL_SCENE, (len(time_s), 1, 1))
-    if layout.fov_deg is not None:
-        camera = Pinhole(
-            intrinsics(focal_from_fov(rng.uniform(*layout.fov_deg), layout.size[0]), layout.size), layout.size
-        )
-        R = rotations.look_along((target - position) @ R_LEVEL_SCENE, rng.normal(0, 0.015)) @ R_LEVEL_SCENE
-
-    floor_plan, actors, props = _FloorPlan(layout, camera, R, position, rng), [], []
+def _crowd(stage: Stage, name: str) -> None:
+    """Fill a stage with walkers, one special act and perhaps a pillar."""
+    layout, variant, time_s, body, rng = stage.layout, stage.variant, stage.time_s, stage.body, stage.rng
+    floor_plan, actors, props = stage.floor_plan, stage.actors, stage.props
     acts = ["walk", _SPECIAL_ACTS[variant % len(_SPECIAL_ACTS)], "walk", "free", "walk"][: layout.people]
     for k, act in enumerate(acts):
-        betas = body.with_stature(rng.normal(0, 0.8, 10), rng.normal(1.70, 0.08))
-        motion = cast(act, material.motions, time_s, betas, body, rng)
+        betas = stage.adult_shape()
+        motion = cast(act, stage.captures, time_s, betas, body, rng)
         lift = UP * (rng.uniform(0.5, 1.1) if act == "platform" else 0)
         roomy = act in ("platform", "lie")
         motion = floor_plan.place(
             replace(motion, root_m=motion.root_m + lift), 1.1 if roomy else 0.3, name == "panorama" and k == 0
         )
         actors.append(Actor(act, motion, betas, dress(body, rng)))
-        spot, colour = motion.root_m.mean(0) * [1, 0, 1], rng.uniform(90, 200) + rng.uniform(-25, 25, 3)
+        spot, colour = motion.root_m.mean(0) * [1, 0, 1], stage.colour()
         if act == "platform":
             props.append(Prop(spot, np.array([1.6, lift[1], 1.6]), colour))
         elif act == "sit":
@@ -167,10 +89,37 @@ def compose(
         if floor_plan.is_free(spot):
             props.append(Prop(spot, size, rng.uniform(90, 200) + rng.uniform(-30, 30, 3), np.arctan2(spot[0], spot[2])))
 
+
+def compose(
+    name: str, variant: int, time_s: np.ndarray, material: Material, body: Body, rng: np.random.Generator
+) -> Scene:
+    """Compose a random scene in the layout `name`, which is a key of LAYOUTS.
+
+    `variant` steps through the special acts, the occluders and the ways to travel.
+    """
+    layout = LAYOUTS[name]
+    position = np.tile(UP * rng.uniform(*layout.camera_height_m), (len(time_s), 1))
+    target = np.array([0, layout.aim_height_m, np.mean(layout.distance_m)])
+    if name == "travelling":
+        position = _travel(TRAVELS[variant % len(TRAVELS)], time_s, position[0], target, rng)
+    camera: Camera = Equirect(layout.size)
+    R = np.tile(rotations.from_angles(0, *rng.normal(0, 0.015, 2)) @ R_LEVEL_SCENE, (len(time_s), 1, 1))
+    if layout.fov_deg is not None:
+        camera = Pinhole(
+            intrinsics(focal_from_fov(rng.uniform(*layout.fov_deg), layout.size[0]), layout.size), layout.size
+        )
+        R = rotations.look_along((target - position) @ R_LEVEL_SCENE, rng.normal(0, 0.015)) @ R_LEVEL_SCENE
+
+    floor_plan = FloorPlan(layout, camera, R, position, rng)
+    stage = Stage(layout, variant, time_s, camera, R[0], position[0], floor_plan, material.motions, body, rng)
+    if name in SITUATIONS:
+        SITUATIONS[name](stage)
+    else:
+        _crowd(stage, name)
+
     backdrop = _backdrop(material, rng)
     floor_colour = np.clip(backdrop[int(0.55 * len(backdrop)) : int(0.7 * len(backdrop))].mean((0, 1)), 60, 190)
     sun = rotations.unit(np.array([rng.uniform(-1, 1), rng.uniform(1.2, 2.2), rng.uniform(-1, 0.3)]))
     shutter_s = rng.uniform(0.2, 0.6) * min(time_s[1], 1 / 30)
-    return Scene(
-        time_s, camera, R, position, actors, props, backdrop, textures.ground(floor_colour, rng), sun, shutter_s
-    )
+    ground = textures.ground(floor_colour, rng)
+    return Scene(time_s, camera, R, position, stage.actors, stage.props, backdrop, ground, sun, shutter_s)
