@@ -7,12 +7,12 @@ from pathlib import Path
 
 import numpy as np
 
-from dynacam.benchmark.metrics import distance
 from dynacam.benchmark.points import body_family
 from dynacam.pipeline.body import kinematics
 from dynacam.pipeline.body.model import OPEN_BODY, Body, affine, load_body, shaped
 from dynacam.pipeline.errors import InputError
 from dynacam.pipeline.geometry import rotations
+from dynacam.pipeline.geometry.alignment import distance
 from dynacam.pipeline.labels import Labels, groups
 
 _CHUNK, _LEAST_GROUP = 200, 16

@@ -6,6 +6,7 @@ import numpy as np
 
 from dynacam.benchmark import metrics
 from dynacam.benchmark.tracking import match
+from dynacam.pipeline.geometry.alignment import procrustes_error
 from dynacam.pipeline.labels import Labels
 from dynacam.pipeline.motion.sequence import CONTACT_SPEED_M_S
 from dynacam.pipeline.skeleton import LIMBS, SOLES
@@ -53,7 +54,7 @@ class Comparison:
         pose = sliding = np.zeros(0)
         if truth.keypoints_world is not None and len(truth):
             found, true = estimate["keypoints_world"], truth.keypoints_world
-            pose = metrics.procrustes_error(found[:, LIMBS], true[:, LIMBS])
+            pose = procrustes_error(found[:, LIMBS], true[:, LIMBS])
             step_s = float(np.median(np.diff(truth.time_s)))
             slid = metrics.foot_sliding(
                 found[:, SOLES], true[:, SOLES], truth.frame, truth.person_id, CONTACT_SPEED_M_S * step_s

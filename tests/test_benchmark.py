@@ -12,6 +12,7 @@ from dynacam.benchmark.real_truth import opencap_truth, pets_truth, pose2sim_tru
 from dynacam.benchmark.tracking import match, tracking_scores
 from dynacam.pipeline.clips.labels import clip_labels
 from dynacam.pipeline.geometry import boxes
+from dynacam.pipeline.geometry.alignment import procrustes_error
 from dynacam.pipeline.paths.planner import plan_paths
 from dynacam.pipeline.skeleton import ANKLES, LIMBS, SHOULDERS
 
@@ -22,12 +23,12 @@ RNG = np.random.default_rng(0)
 def test_procrustes_removes_a_similarity_but_not_a_mirroring(people):
     truth = RNG.normal(size=(people, 12, 3))
     moved = 1.7 * truth @ Rotation.random(people, rng=RNG).as_matrix() + RNG.normal(size=(people, 1, 3))
-    np.testing.assert_allclose(metrics.procrustes_error(moved, truth), 0, atol=1e-12)
-    assert (metrics.procrustes_error(truth * [-1, 1, 1], truth) > 0.3).all()
+    np.testing.assert_allclose(procrustes_error(moved, truth), 0, atol=1e-12)
+    assert (procrustes_error(truth * [-1, 1, 1], truth) > 0.3).all()
     noisy = moved + RNG.normal(0, 0.1, moved.shape)
     a, b, _ = procrustes(truth[-1], noisy[-1])
     expected = np.linalg.norm(a - b, axis=1).mean() * np.linalg.norm(truth[-1] - truth[-1].mean(0))
-    assert metrics.procrustes_error(noisy, truth)[-1] == pytest.approx(expected)
+    assert procrustes_error(noisy, truth)[-1] == pytest.approx(expected)
 
 
 def test_path_errors_forgive_an_offset_per_person_and_nothing_else():
@@ -71,7 +72,7 @@ def test_pets_positions_project_onto_their_own_boxes_in_source_and_clip(data, bo
 
 def test_pose2sims_views_show_one_upright_person(data):
     first, third = (pose2sim_truth(data / "pose2sim", view) for view in (1, 3))
-    assert metrics.procrustes_error(first.keypoints_world[:, LIMBS], third.keypoints_world[:, LIMBS]).max() < 1e-6
+    assert procrustes_error(first.keypoints_world[:, LIMBS], third.keypoints_world[:, LIMBS]).max() < 1e-6
     for truth in (first, third):
         assert (truth.keypoints_2d[:, 0, 1] < truth.keypoints_2d[:, ANKLES, 1].max(1)).all()
         assert ((truth.keypoints_2d[:, 8] > 100) & (truth.keypoints_2d[:, 8] < truth.image_size - 100)).all()

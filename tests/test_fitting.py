@@ -13,7 +13,7 @@ from dynacam.pipeline.body.model import affine
 from dynacam.pipeline.cameras.shot_cameras import fixed_cameras
 from dynacam.pipeline.fitting.paper import label_clip
 from dynacam.pipeline.fitting.pnp import ransac_translation
-from dynacam.pipeline.fitting.regressors.networks import FLOW_SIZE, load_frame_regressor
+from dynacam.pipeline.fitting.regressors.frame_network import FLOW_SIZE, load_frame_regressor
 from dynacam.pipeline.fitting.settings import FitSettings
 from dynacam.pipeline.fitting.solver.banded import NormalEquations, solve_together
 from dynacam.pipeline.geometry import rotations

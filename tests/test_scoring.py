@@ -16,6 +16,7 @@ from dynacam.benchmark.methods.still import standing_still
 from dynacam.benchmark.protocols.ours import CAP_M
 from dynacam.pipeline import Labels
 from dynacam.pipeline.geometry import rotations
+from dynacam.pipeline.geometry.alignment import procrustes_error
 from dynacam.pipeline.reprojection import moved, with_skeletons
 
 CONTRACT = (
@@ -41,10 +42,10 @@ def test_procrustes_does_not_mistake_people_for_coordinates(people):
         a, b = a - a.mean(0), b - b.mean(0)
         turned = Rotation.align_vectors(b, a)[0].apply(a)
         expected.append(np.linalg.norm(turned * (turned * b).sum() / np.square(a).sum() - b, axis=1).mean())
-    assert metrics.procrustes_error(points, truth) == pytest.approx(expected)
+    assert procrustes_error(points, truth) == pytest.approx(expected)
     copy = 2.5 * truth @ Rotation.random(people, rng).as_matrix() + 7
-    assert metrics.procrustes_error(copy, truth).max() < 1e-9
-    assert metrics.procrustes_error(copy * [-1, 1, 1], truth).min() > 0.3
+    assert procrustes_error(copy, truth).max() < 1e-9
+    assert procrustes_error(copy * [-1, 1, 1], truth).min() > 0.3
 
 
 def test_traj_and_velocity_fit_nothing():

@@ -23,6 +23,7 @@ from dynacam.pipeline.body.model import affine, load_body
 from dynacam.pipeline.clips.labels import clip_labels
 from dynacam.pipeline.dataset.folder import DatasetFolder
 from dynacam.pipeline.fitting.paper import label_clip
+from dynacam.pipeline.geometry.alignment import procrustes_error, similarity
 from dynacam.pipeline.labels import Labels, groups
 from dynacam.pipeline.perception.observations import Observations
 from dynacam.pipeline.perception.perceive import load_detector, load_estimator
@@ -54,10 +55,10 @@ def aligned_errors(truth: Labels, labels: Labels) -> tuple[float, float]:
     accepted = Comparison(truth, labels).accepted
     found = labels["keypoints_world"][match(truth, labels)[accepted]][:, LIMBS]
     true = truth["keypoints_world"][accepted][:, LIMBS]
-    align = metrics.similarity(found.reshape(-1, 3), true.reshape(-1, 3), with_scale=False)
+    align = similarity(found.reshape(-1, 3), true.reshape(-1, 3), with_scale=False)
     found_hips, true_hips = (joints[:, among_points(HIPS)].mean(1) for joints in (found, true))
     path_m = metrics.path_error(align(found_hips), true_hips, truth.person_id[accepted])
-    return metrics.procrustes_error(found, true).mean(), path_m.mean()
+    return procrustes_error(found, true).mean(), path_m.mean()
 
 
 class Measurement:

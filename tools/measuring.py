@@ -23,6 +23,7 @@ from dynacam.pipeline.labelling.models import Models
 from dynacam.pipeline.labelling.shot import label_shot, perceive
 from dynacam.pipeline.labels import Labels
 from dynacam.pipeline.models.catalog import Model, choose
+from dynacam.pipeline.perception.given_bodies import GivenBodies
 from dynacam.pipeline.perception.observations import Observations
 from dynacam.pipeline.settings.fields import Hints, Manifest
 from dynacam.pipeline.stage import StageRunner, stage_name
@@ -84,13 +85,15 @@ class _AlreadyObserved(StageRunner):
         return self._seen if stage_name(stage) == "observe" else None
 
 
-def label_observed(seen: Observations, survey: Survey, shot: Shot, hints: Hints) -> Labels:
+def label_observed(
+    seen: Observations, survey: Survey, shot: Shot, hints: Hints, bodies: GivenBodies | None = None
+) -> Labels:
     """Label a fixed camera's shot as a build does, from observations that were made or changed beforehand."""
     footage, models = (
         ShotFootage(Footage(Video(Path()), sha256=""), shot, survey),
         Models(*portable(), {"name": "open"}),
     )
-    return label_shot(footage, hints, models, _AlreadyObserved(seen))
+    return label_shot(footage, hints, models, _AlreadyObserved(seen), bodies=bodies)
 
 
 def build_in_process(manifest: Manifest, folder: DatasetFolder) -> tuple[str, dict[str, float]]:

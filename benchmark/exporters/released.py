@@ -11,7 +11,6 @@ from typing import Any
 
 import numpy as np
 
-from dynacam.benchmark import metrics
 from dynacam.benchmark.exporters.item import Item, Options, write_frames
 from dynacam.benchmark.exporters.smpl_fields import ZERO_SHAPE, smpl_betas
 from dynacam.benchmark.importers.convert import in_first_camera
@@ -20,6 +19,7 @@ from dynacam.benchmark.points import cameras_of, in_camera, released_points
 from dynacam.benchmark.protocols.release import people_in_order
 from dynacam.pipeline.files import atomic
 from dynacam.pipeline.geometry import rotations
+from dynacam.pipeline.geometry.alignment import similarity
 from dynacam.pipeline.labels import Labels
 
 _NEEDED = "K", "T_camera_world", "root_world", "pose", "image_size"
@@ -36,7 +36,7 @@ def _dense(labels: Labels, rotating: bool) -> np.ndarray | None:
 
     def can_lead(rows: np.ndarray) -> bool:
         path = labels["root_world"][rows]
-        return len(rows) > 2 and (not rotating or metrics.similarity(path, path).singular_values[1] > _LEAST_SPREAD_M2)
+        return len(rows) > 2 and (not rotating or similarity(path, path).singular_values[1] > _LEAST_SPREAD_M2)
 
     if (first := next(filter(can_lead, people), None)) is None:
         return None

@@ -6,12 +6,12 @@ from dynacam.benchmark import metrics
 from dynacam.benchmark.bodies import Bodies, vertex_error
 from dynacam.benchmark.inputs import Case
 from dynacam.benchmark.matching import Matching, match_tracks
-from dynacam.benchmark.metrics import distance
 from dynacam.benchmark.overlaps import same_frame
 from dynacam.benchmark.points import body_family, cameras_of, comparable_joints, in_camera
 from dynacam.benchmark.results import ClipScore
 from dynacam.pipeline.body.model import Body
 from dynacam.pipeline.geometry import rotations
+from dynacam.pipeline.geometry.alignment import distance, procrustes_error, similarity
 from dynacam.pipeline.labels import Labels, groups
 from dynacam.pipeline.motion.sequence import CONTACT_SPEED_M_S
 from dynacam.pipeline.skeleton import SOLES
@@ -84,7 +84,7 @@ def _paths(out: ClipScore, found: Matching, axes: tuple[np.ndarray, np.ndarray])
         R_true = _orientations(truth, rows, axes[0])
         R = _orientations(predicted, found.partner[held], axes[1]) if matched.any() else None
         hint = 0.0 if R is None or R_true is None else np.nan_to_num(R_true @ R.mT).mean(0)
-        ate, ape = metrics.ate_ape(path, R, true, R_true, metrics.similarity(path, true, hint=hint))
+        ate, ape = metrics.ate_ape(path, R, true, R_true, similarity(path, true, hint=hint))
         out.add("ate_m", ate)
         out.add("ape", ape)
         if matched.any():
@@ -117,7 +117,7 @@ def _bodies(out: ClipScore, found: Matching, axes: tuple[np.ndarray, np.ndarray]
     a, b = ((p - p[:, hips].mean(1, keepdims=True)) @ own.mT for p, own in ((points, R), (true, R_true)))
     whole = np.isfinite(a + b).all((1, 2))
     out.add("mpjpe_mm", 1000 * distance(a, b).mean(1))
-    out.add("pa_mpjpe_mm", 1000 * metrics.procrustes_error(a[whole], b[whole]))
+    out.add("pa_mpjpe_mm", 1000 * procrustes_error(a[whole], b[whole]))
 
     in_world = truth.root_world is not None and predicted.root_world is not None
     meshes = body_family(truth) == body_family(predicted) and all(
@@ -157,7 +157,7 @@ def _cameras(out: ClipScore, true: np.ndarray, found: np.ndarray) -> None:
         out.add("camera_rotation_deg", metrics.angle_deg(R @ R[0].T, R_true @ R_true[0].T))
         truth, path = (-rotations.rotate(T[known, :3, :3].mT, T[known, :3, 3]) for T in (true, found))
         if np.ptp(truth, axis=0).max() > 1e-3:
-            out.add("camera_ate_m", metrics.ate_ape(path, None, truth, None, metrics.similarity(path, truth))[0])
+            out.add("camera_ate_m", metrics.ate_ape(path, None, truth, None, similarity(path, truth))[0])
 
 
 def score(case: Case, bodies: Bodies) -> ClipScore:

@@ -19,6 +19,7 @@ from dynacam.pipeline import pickles
 from dynacam.pipeline.body.model import load_body
 from dynacam.pipeline.errors import InputError
 from dynacam.pipeline.geometry import boxes
+from dynacam.pipeline.geometry.alignment import distance, procrustes_error
 from dynacam.pipeline.labels import Labels, groups
 from dynacam.pipeline.skeleton import LIMBS, SOLES
 
@@ -43,7 +44,7 @@ def _greedy(truth: Labels, predicted: Labels) -> tuple[np.ndarray, np.ndarray]:
     a, b = same_frame(truth.frame, predicted.frame)
     true, found = truth["keypoints_2d"][a][:, LIMBS], predicted["keypoints_2d"][b][:, LIMBS]
     close = boxes.iou(tight_box(true), tight_box(found)) >= _MIN_IOU
-    apart = np.ma.masked_invalid(metrics.distance(true, found)).mean(1).filled(np.inf)
+    apart = np.ma.masked_invalid(distance(true, found)).mean(1).filled(np.inf)
     pairs: dict[int, int] = {}
     taken: set[int] = set()
     for k in np.flatnonzero(close)[np.argsort(apart[close], kind="stable")]:
@@ -76,9 +77,9 @@ def three_dpw(case: Case, bodies: Bodies) -> ClipScore:
                 mesh = mesh @ cameras_of(labels)[labels.frame, :3, :3].mT
                 meshes.append(mesh - regressor[:1] @ mesh)
             joints = [regressor[_LSP14] @ mesh for mesh in meshes]
-            out.add("mpjpe_mm", 1000 * metrics.distance(*joints).mean(1))
-            out.add("pa_mpjpe_mm", 1000 * metrics.procrustes_error(*joints))
-            out.add("pve_mm", 1000 * metrics.distance(*meshes).mean(1))
+            out.add("mpjpe_mm", 1000 * distance(*joints).mean(1))
+            out.add("pa_mpjpe_mm", 1000 * procrustes_error(*joints))
+            out.add("pve_mm", 1000 * distance(*meshes).mean(1))
     return out
 
 

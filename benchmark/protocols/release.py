@@ -11,13 +11,14 @@ from dynacam.benchmark.inputs import Case
 from dynacam.benchmark.points import cameras_of, released_points
 from dynacam.benchmark.results import ClipScore
 from dynacam.pipeline.geometry import rotations
+from dynacam.pipeline.geometry.alignment import Similarity, distance, similarity
 from dynacam.pipeline.labels import Labels, groups
 
 MISSING_ATE, MISSING_APE = 2.0, 4.0
 UNALIGNED = np.array(1.0), np.eye(3), np.zeros(3), np.zeros(3)
 
 
-def is_degenerate(fit: metrics.Similarity) -> bool:
+def is_degenerate(fit: Similarity) -> bool:
     """Tell whether the released evaluator's library would refuse to make this alignment."""
     return bool(fit.singular_values[1] <= np.finfo(float).eps)
 
@@ -61,15 +62,15 @@ def score(case: Case, bodies: Bodies) -> ClipScore:
         latest, chosen = frames[np.maximum(np.searchsorted(frames, truth.frame[rows], "right") - 1, 0)], []
         for row, frame in zip(rows, latest.tolist(), strict=True):
             candidates = by_frame[frame][:1] if rotating else by_frame[frame]
-            apart = metrics.distance(points[candidates], true_points[row])[:, true_points[row, :, 0] > 0]
+            apart = distance(points[candidates], true_points[row])[:, true_points[row, :, 0] > 0]
             chosen.append(candidates[(np.nansum(apart, 1) / np.maximum(np.isfinite(apart).sum(1), 1)).argmin()])
         true, R_true = _poses(truth, rows, cameras_of(truth)[truth.frame[rows[0]]] if rotating else T_released_world)
         path, R = _poses(predicted, np.array(chosen), np.eye(4))
         if rotating:
             true, path = true - true[0], path - path[0]
-        fit = metrics.similarity(path, true)
+        fit = similarity(path, true)
         if is_degenerate(fit):
-            fit = metrics.Similarity(*UNALIGNED)
+            fit = Similarity(*UNALIGNED)
         for name, value in zip(("ate_m", "ape"), metrics.ate_ape(path, R, true, R_true, fit), strict=True):
             out.add(name, value)
         out.add("coverage", np.mean(latest == truth.frame[rows]))

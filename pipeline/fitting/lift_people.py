@@ -10,6 +10,7 @@ from dynacam.pipeline.cameras.shot_cameras import ShotCameras
 from dynacam.pipeline.fitting.bias import rig_for
 from dynacam.pipeline.fitting.calibrate import Calibration, calibrate, sample_rows
 from dynacam.pipeline.fitting.evidence import Evidence, gather
+from dynacam.pipeline.fitting.given_limbs import matched_limbs, with_given_limbs
 from dynacam.pipeline.fitting.ground import MEAN_STATURE_M
 from dynacam.pipeline.fitting.identity.mend import mend_identities
 from dynacam.pipeline.fitting.lift import Lifted, lift
@@ -19,6 +20,7 @@ from dynacam.pipeline.fitting.threads import one_blas_thread
 from dynacam.pipeline.fitting.trust import trusted
 from dynacam.pipeline.geometry import boxes, rotations
 from dynacam.pipeline.labels import groups
+from dynacam.pipeline.perception.given_bodies import GivenBodies
 from dynacam.pipeline.perception.observations import Observations
 
 MAX_LOG_FOCAL_SPREAD = 0.27
@@ -53,13 +55,13 @@ class People:
     """None if there are no tracks."""
 
 
-def _lift_tracks(seen: Observations, cameras: ShotCameras, rig: Rig) -> list[LiftedTrack]:
+def _lift_tracks(seen: Observations, cameras: ShotCameras, rig: Rig, lens_known: bool = True) -> list[LiftedTrack]:
     evidence, tracks = gather(seen, cameras.time_s, cameras.camera, cameras.R_camera_world, cameras.centre_m), []
     for rows in groups(seen.track).values():
         with_keypoints = rows[evidence.confidence[rows].any(1)]
         if len(with_keypoints) >= MIN_SEEN_ROWS:
             rows = np.arange(with_keypoints[0], with_keypoints[-1] + 1)
-            tracks.append(LiftedTrack(rows, *lift(evidence.rows(rows), rig)))
+            tracks.append(LiftedTrack(rows, *lift(evidence.rows(rows), rig, lens_known)))
     return tracks
 
 
@@ -90,21 +92,36 @@ def _rough_roots(seen: Observations, tracks: list[LiftedTrack], cameras: ShotCam
     return rotations.unit(top + bottom) * distance_m[:, None] + cameras.centre_m[seen.frame]
 
 
+def _with_given_bodies(people: People, given: GivenBodies) -> People:
+    tracks = people.tracks
+    seen = people.seen.rows(np.concatenate([track.rows for track in tracks]))
+    points = np.concatenate([track.lifted.points for track in tracks])
+    limbs = matched_limbs(given, seen, points, people.cameras.camera.period_px)
+    each = np.split(limbs, np.cumsum([len(track.rows) for track in tracks[:-1]]).astype(int))
+    lifted = (with_given_limbs(track.lifted, own, people.rig) for track, own in zip(tracks, each, strict=True))
+    return replace(people, tracks=[replace(track, lifted=own) for track, own in zip(tracks, lifted, strict=True)])
+
+
 @one_blas_thread
 def lift_people(
-    seen: Observations, cameras: ShotCameras, body: Body, pose_family: str, settings: FitSettings
+    seen: Observations,
+    cameras: ShotCameras,
+    body: Body,
+    pose_family: str,
+    settings: FitSettings,
+    given: GivenBodies | None = None,
 ) -> People:
     """Lift a shot's tracks to 3D, calibrate the camera from them and mend their identities.
 
     A focal length that is only a prior is replaced if the people show a better one. The tracks are lifted again
-    after each change of the lens or of the identities.
+    after each change of the lens or of the identities. Another program's bodies are `given` to the final tracks.
     """
     rig, seen = rig_for(body, pose_family), trusted(seen, cameras.camera.period_px)
-    tracks = _lift_tracks(seen, cameras, rig)
+    find_focal = cameras.focal_from == "prior"
+    tracks = _lift_tracks(seen, cameras, rig, lens_known=not find_focal)
     if not tracks:
         return People(seen, cameras, rig, tracks, calibration=None)
 
-    find_focal = cameras.focal_from == "prior"
     first = _calibrate(seen, tracks, cameras, find_focal)
     if find_focal and first.log_focal_spread < MAX_LOG_FOCAL_SPREAD:
         cameras = replace(cameras, camera=zoomed(cameras.camera, first.focal_factor), focal_from="people")
@@ -113,4 +130,8 @@ def lift_people(
     roots_m = _rough_roots(seen, tracks, cameras)
     seen = mend_identities(seen, cameras.time_s, roots_m, first.up, cameras.camera, settings.rejoin)
     tracks = _lift_tracks(seen, cameras, rig)
-    return People(seen, cameras, rig, tracks, _calibrate(seen, tracks, cameras, find_focal=False) if tracks else None)
+    if not tracks:
+        return People(seen, cameras, rig, tracks, calibration=None)
+    calibration = _calibrate(seen, tracks, cameras, find_focal=False)
+    people = People(seen, cameras, rig, tracks, replace(calibration, log_focal_spread=first.log_focal_spread))
+    return people if given is None else _with_given_bodies(people, given)

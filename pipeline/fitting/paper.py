@@ -9,7 +9,6 @@ from dynacam.pipeline.fitting.evidence import gather
 from dynacam.pipeline.fitting.ground import MEAN_STATURE_M
 from dynacam.pipeline.fitting.per_frame import FITTERS, FrameFits
 from dynacam.pipeline.fitting.pnp import ransac_translation
-from dynacam.pipeline.fitting.pose_space import SHAPE_VALUES
 from dynacam.pipeline.fitting.quality import judge_rows
 from dynacam.pipeline.fitting.rows import Bodies, as_labels
 from dynacam.pipeline.fitting.trust import overlaps, trusted
@@ -58,7 +57,7 @@ def label_clip(
         for start in range(0, len(posed), method.batch_rows):
             progress(fitter, start, len(posed))
             parts.append(method.fit(evidence.rows(np.arange(start, min(start + method.batch_rows, len(posed)))), rig))
-        fits, mean_shape = FrameFits.joined(parts), np.zeros(SHAPE_VALUES)
+        fits, mean_shape = FrameFits.joined(parts), rig.usual_shape
         points = rig.pose(fits.R_view_root, fits.code, mean_shape).points
         root = ransac_translation(points, evidence.xy, evidence.confidence).root_m
 

@@ -10,8 +10,9 @@ from torch.func import functional_call, vmap
 
 from dynacam.pipeline.fitting.evidence import MIN_DEPTH_M, Evidence
 from dynacam.pipeline.fitting.pnp import translation
-from dynacam.pipeline.fitting.pose_space import SHAPE_VALUES, Rig
-from dynacam.pipeline.fitting.regressors.networks import FLOW_SIZE, Guess, features, load_frame_regressor
+from dynacam.pipeline.fitting.pose_space import Rig
+from dynacam.pipeline.fitting.regressors.encoding import frame_features
+from dynacam.pipeline.fitting.regressors.frame_network import FLOW_SIZE, Guess, load_frame_regressor
 from dynacam.pipeline.geometry import rotations
 from dynacam.pipeline.table import Table
 
@@ -53,15 +54,14 @@ class _Exemplars:
 
     def __init__(self, evidence: Evidence, rig: Rig) -> None:
         self._rig, self._xy = rig.converted(_tensor), _tensor(evidence.xy)
-        confidence, now = _tensor(evidence.confidence), torch.zeros(len(evidence), 1)
-        self.inputs = features(self._xy[:, None], confidence[:, None], now, _tensor(evidence.cue_depth_m))
+        self.inputs = frame_features(self._xy, _tensor(evidence.confidence), _tensor(evidence.cue_depth_m))
         self.guess: Guess = load_frame_regressor()(self.inputs)
         self._predicted = self._points(self.guess.R_view_root, self.guess.code).numpy()
         root = translation(self._predicted, evidence.xy, evidence.confidence)
         self._precision = _tensor(1 / evidence.sigma(root[:, 2]) ** 2)
 
     def _points(self, R: Tensor, code: Tensor) -> Tensor:
-        points: Tensor = self._rig.pose(R, code, torch.zeros(SHAPE_VALUES), torch).points
+        points: Tensor = self._rig.pose(R, code, _tensor(self._rig.usual_shape), torch).points
         return points
 
     def keypoint_loss(self, R: Tensor, code: Tensor) -> Tensor:

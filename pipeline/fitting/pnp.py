@@ -45,7 +45,8 @@ def ransac_translation(points: np.ndarray, xy: np.ndarray, confidence: np.ndarra
     The best trial has the greatest Σ confidence · max(1 − (miss / limit)², 0), and its inliers give the result.
     """
     lots = np.random.default_rng(0).random((_TRIALS, confidence.shape[1]))
-    size = np.sqrt((np.square(xy - xy.mean(1, keepdims=True)).sum(-1) * confidence).sum(1) / (confidence.sum(1) + 1e-9))
+    share = (confidence / (confidence.sum(1, keepdims=True) + 1e-9))[..., None]
+    size = np.sqrt((np.square(xy - (xy * share).sum(1, keepdims=True)) * share).sum((1, 2)))
     # The limit is set in the image, so that a trial gains nothing by standing nearer.
     limit = (_INLIER_M / _BODY_RADIUS_M * size + 1e-9)[:, None]
     best, best_score = confidence, np.full(len(xy), -1.0)

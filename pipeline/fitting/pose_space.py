@@ -10,6 +10,7 @@ import numpy as np
 from dynacam.pipeline.body import kinematics
 from dynacam.pipeline.body.model import Body
 from dynacam.pipeline.files import ASSETS
+from dynacam.pipeline.fitting.proportions import adult_shape
 from dynacam.pipeline.geometry import rotations
 from dynacam.pipeline.skeleton import POINTS, SMPL_MIRROR, SOLES, among_points
 
@@ -77,6 +78,10 @@ class Rig:
     """(P, 3, 11): each point from its carrier, at rest."""
     carrier: list[int]
     """The joint that carries each point."""
+    bias_m: np.ndarray
+    """(P, 3): the part of those offsets that is the pose model's, and not the body's."""
+    usual_shape: np.ndarray
+    """(10,): an adult of the mean stature."""
     stature_slope: np.ndarray
     """(10,): metres of stature per shape value."""
     sole_clearance_m: np.ndarray
@@ -90,7 +95,14 @@ class Rig:
         offsets[..., 0] += bias_m
         soles = among_points(SOLES)
         clearance = body.joint_basis[carrier[soles], 1, 0] + offsets[soles, 1, 0] - body.template[:, 1].min()
-        return cls(space, body.joint_basis, offsets, carrier.tolist(), body.stature_basis[1:], clearance)
+        bias_m, slope = np.broadcast_to(bias_m, (len(POINTS), 3)), body.stature_basis[1:]
+        return cls(space, body.joint_basis, offsets, carrier.tolist(), bias_m, adult_shape(body), slope, clearance)
+
+    def bias_in_pose(self, R_root: np.ndarray, code: np.ndarray) -> np.ndarray:
+        """Give the vectors (N, P, 3) from the body's keypoints to where the pose model sees them."""
+        return np.asarray(
+            rotations.rotate(self.pose(R_root, code, self.usual_shape).R_joints[:, self.carrier], self.bias_m)
+        )
 
     def converted(self, convert: Any) -> Self:
         """Give the same rig with `convert` applied to its arrays, for example to make them tensors."""

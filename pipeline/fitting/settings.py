@@ -37,9 +37,21 @@ class FitSettings:
     ray_outlier_sigmas: float = 2.0
     """A keypoint that is missed by this many standard deviations has half its weight."""
 
-    pose_prior_scale: float = 1.7
+    ray_scale: float = 1.0
+    ray_mix: float = 0.5
+    bone_prior_scale: tuple[float, float, float] = (1.5, 1.5, 1.0)
+    """Multiplies the expected error of the regressor's bones across the view, down it and in depth."""
+    bone_outlier_sigmas: float = 4.0
+    """The scale of the robust loss on each of those bones."""
+    levelling_share: float = 1.0
+    given_joint_sigma_m: float = 0.012
+    """How far along each axis a limb joint may be from that of another program."""
+    given_outlier_sigmas: float = 6.0
+    """The scale of the robust loss on a frame of those joints."""
+
+    pose_prior_scale: float = 3.0
     """Multiplies the expected error of the regressor's pose code."""
-    orientation_prior_scale: float = 1.0
+    orientation_prior_scale: float = 2.0
     """Multiplies the expected error of the regressor's orientation."""
     prior_outlier_sigmas: float = 3.0
     """The scale of the robust loss on the pose and orientation priors."""

@@ -44,7 +44,7 @@ def label_shot(
     else:
         cameras = fixed_cameras(shot.survey, shot.shot, hints)
     with run.timing("fit"):
-        people = lift_people(seen, cameras, body, "file" if has_keypoints else models.pose.family, settings)
+        people = lift_people(seen, cameras, body, "file" if has_keypoints else models.pose.family, settings, bodies)
         solution = solve(people, hints, body, settings, run.progress)
         labels = judge(people, solution, body, settings)
 

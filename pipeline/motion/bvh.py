@@ -11,6 +11,7 @@ from dynacam.pipeline.body import kinematics
 from dynacam.pipeline.body.model import Body
 from dynacam.pipeline.errors import InputError
 from dynacam.pipeline.geometry import rotations
+from dynacam.pipeline.motion.cmu import is_cmu, straightened
 from dynacam.pipeline.motion.sequence import UP, Motion, contacts, leg_length_m, on_floor
 from dynacam.pipeline.skeleton import SMPL_JOINTS, SMPL_PARENTS
 
@@ -135,7 +136,7 @@ def retarget(capture: Capture, body: Body, name: str) -> Motion:
     pose = rotations.log(kinematics.to_local(R))
     # Head markers differ too: most of a head's steady tilt is the capture's, not the person's.
     pose[:, [12, 15]] -= _HEAD_BIAS_SHARE * np.median(pose[:, [12, 15]], 0)
-    return on_floor(replace(motion, pose=pose), body)
+    return on_floor(replace(motion, pose=straightened(pose) if is_cmu(capture.names) else pose), body)
 
 
 def read_bvh(path: Path, body: Body) -> Motion:

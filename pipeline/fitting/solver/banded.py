@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
-from scipy.linalg import solveh_banded
+from scipy.linalg import cho_solve_banded, cholesky_banded
+from scipy.linalg.lapack import dtbtrs
 
 
 @dataclass(frozen=True)
@@ -80,12 +81,25 @@ class NormalEquations:
         """Add residuals (R,) that depend only on the shared unknowns."""
         self._corner += jacobian.T @ np.column_stack([jacobian, -residual])
 
-    def reduce(self) -> Reduced:
-        """Eliminate the frames' unknowns by a banded Cholesky factorisation. Nothing may be added afterwards."""
+    def _factor(self) -> np.ndarray:
+        """Give the Cholesky factor L of the frames' matrix, in LAPACK's banded form. Nothing may be added afterwards."""
         frame, row, column = self._panels.strides
         bands = as_strided(self._panels, (self._frames, self._size, 2 * self._size + 3), (frame, row + column, column))
+        lower = bands.reshape(self._frames * self._size, -1).T
+        return np.asarray(cholesky_banded(lower, lower=True, overwrite_ab=True, check_finite=False))
+
+    def reduce(self) -> Reduced:
+        """Eliminate the frames' unknowns."""
         border = self._border.reshape(self._frames * self._size, -1)
-        solved = solveh_banded(
-            bands.reshape(len(border), -1).T, border, lower=True, overwrite_ab=True, check_finite=False
-        )
+        solved = cho_solve_banded((self._factor(), True), border, check_finite=False)
         return Reduced(self._corner - border[:, :-1].T @ solved, solved.reshape(self._border.shape))
+
+    def draws(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        """Draw errors (T, U, count) of the frames' unknowns, with the shared ones held.
+
+        They are L⁻ᵀ z for standard normal z, so their covariance is the inverse of the matrix.
+        """
+        white = rng.standard_normal((self._frames * self._size, count))
+        return np.asarray(
+            dtbtrs(self._factor(), white, uplo="L", trans="T")[0].reshape(self._frames, self._size, count)
+        )

@@ -17,7 +17,7 @@ from dynacam.pipeline.geometry import rotations
 _BETAS_BY_SHARED = np.eye(SHARED_UNKNOWNS)[SHAPE]
 
 
-def _prior_weight(state: TrackState, settings: FitSettings) -> np.ndarray:
+def prior_weight(state: TrackState, settings: FitSettings) -> np.ndarray:
     """Give g (T, 1): the frame's weight f, times `unseen_prior_weight` where the frame has no keypoints."""
     return np.asarray(state.frame_weight * np.where(state.evidence.seen, 1, settings.unseen_prior_weight))[:, None]
 
@@ -34,7 +34,7 @@ def pose_prior(at: Linearisation, settings: FitSettings) -> DiagonalResiduals:
     error = state.code - state.lifted.code
     weight = 1 / (settings.pose_prior_scale * state.lifted.code_spread)
     robust = cauchy(np.square(error * weight), settings.prior_outlier_sigmas)
-    return DiagonalResiduals(error, weight * _prior_weight(state, settings) * robust, CODE)
+    return DiagonalResiduals(error, weight * prior_weight(state, settings) * robust, CODE)
 
 
 def orientation_prior(at: Linearisation, settings: FitSettings) -> FrameResiduals:
@@ -53,7 +53,7 @@ def orientation_prior(at: Linearisation, settings: FitSettings) -> FrameResidual
     robust = cauchy(np.square(error * weight).sum(1, keepdims=True), settings.prior_outlier_sigmas)
     by_frame = np.zeros((len(state), 3, TURN.stop))
     by_frame[..., TURN] = R_view_world
-    return FrameResiduals(error, weight * _prior_weight(state, settings) * robust, [by_frame])
+    return FrameResiduals(error, weight * prior_weight(state, settings) * robust, [by_frame])
 
 
 def velocity_prior(at: Linearisation, settings: FitSettings) -> FrameResiduals:
@@ -73,20 +73,21 @@ def velocity_prior(at: Linearisation, settings: FitSettings) -> FrameResiduals:
     weight = 1 / (settings.velocity_prior_scale * spread_m_s + settings.velocity_prior_floor_m_s)
     robust = cauchy(np.square(error * weight), settings.velocity_outlier_sigmas)
     slope = line_of_sight / dt_s[..., None]
-    return FrameResiduals(error, weight * _prior_weight(state, settings)[1:] * robust, [-slope, slope])
+    return FrameResiduals(error, weight * prior_weight(state, settings)[1:] * robust, [-slope, slope])
 
 
 def shape_prior(at: Linearisation, settings: FitSettings) -> SharedResiduals:
-    """The shape stays near the mean.
+    """The shape stays near that of a usual adult.
 
-        e = betas
+        e = betas − usual shape
         w = √(1 + the track's duration in seconds) / shape_sigma
 
     The weight grows with the track, because a long track repeats its pose model's biases rather than averaging them
     out. The Jacobian is exact.
     """
     duration_s = np.square(at.state.frame_weight).sum() * settings.correlation_time_s
-    return SharedResiduals(at.state.betas, np.sqrt(1 + duration_s) / settings.shape_sigma, _BETAS_BY_SHARED)
+    error = at.state.betas - at.state.rig.usual_shape
+    return SharedResiduals(error, np.sqrt(1 + duration_s) / settings.shape_sigma, _BETAS_BY_SHARED)
 
 
 def stature_prior(at: Linearisation, settings: FitSettings) -> SharedResiduals:

@@ -19,7 +19,14 @@ def rays(at: Linearisation, settings: FitSettings) -> FrameResiduals:
     state, evidence, frames = at.state, at.state.evidence, len(at.state)
     in_view = evidence.in_view(at.points)
     error = evidence.errors(in_view)
-    weight = 1 / evidence.sigma(state.initial_distance_m)
+    weight = (
+        evidence.sigma(state.initial_distance_m) ** -(1 - settings.ray_mix)
+        * np.hypot(
+            1.25 * state.lifted.keypoint_spread_m / state.initial_distance_m[:, None], 1 / evidence.px_per_rad[:, None]
+        )
+        ** -settings.ray_mix
+        / settings.ray_scale
+    )
     robust = cauchy(np.square(error).sum(-1) * weight**2, settings.ray_outlier_sigmas * at.robust_scale)
     weight = weight * robust * state.frame_weight[:, None]
 

@@ -122,7 +122,7 @@ def _world_from_levelled(evidence: Evidence, lifted: Lifted, up: np.ndarray) -> 
 
 
 def initial_state(evidence: Evidence, lifted: Lifted, rig: Rig, up: np.ndarray, settings: FitSettings) -> TrackState:
-    """Start from the lifted bodies, smoothed over time, with the mean shape and no floor."""
+    """Start from the lifted bodies, smoothed over time, with the usual shape and no floor."""
     fps = evidence.fps
 
     def smoothed(values: np.ndarray, weight: np.ndarray, sigma_s: float) -> np.ndarray:
@@ -150,7 +150,7 @@ def initial_state(evidence: Evidence, lifted: Lifted, rig: Rig, up: np.ndarray, 
         root=evidence.origin_m + rotations.unit(from_camera) * distance_m[:, None],
         R_root=rotations.nearest(smoothed(R_root, precision, _ORIENTATION_SMOOTHING_S)),
         code=smoothed(lifted.code, precision, _POSE_SMOOTHING_S),
-        betas=np.zeros(SHAPE_VALUES),
+        betas=rig.usual_shape,
         up=up,
         floor_m=None,
         contact=lifted.contact * evidence.seen[:, None],

@@ -1,17 +1,21 @@
 """The list of terms, and one Gauss-Newton step on their sum."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from dynacam.pipeline.fitting.calibrate import Calibration
 from dynacam.pipeline.fitting.jacobian import CODE, FRAME_UNKNOWNS, ROOT, TURN
 from dynacam.pipeline.fitting.settings import FitSettings
-from dynacam.pipeline.fitting.solver import damping, feet, priors, rays, smoothness
+from dynacam.pipeline.fitting.solver import bodies, damping, feet, priors, rays, smoothness
 from dynacam.pipeline.fitting.solver.banded import NormalEquations, Reduced, solve_together
 from dynacam.pipeline.fitting.solver.state import SHARED_UNKNOWNS, TrackState, tilt_axes
 from dynacam.pipeline.fitting.solver.term import Linearisation, Term
 
 TERMS: tuple[Term, ...] = (
     rays.rays,
+    bodies.predicted_bones,
+    bodies.given_limbs,
     priors.pose_prior,
     priors.orientation_prior,
     priors.velocity_prior,
@@ -30,22 +34,31 @@ _MIN_MARGIN_FRAMES = 2
 """Windows overlap by at least as many frames as a term reaches over."""
 
 
-def _window_equations(state: TrackState, robust_scale: float, settings: FitSettings) -> Reduced:
-    at, system = Linearisation.of(state, robust_scale), NormalEquations(len(state), FRAME_UNKNOWNS, SHARED_UNKNOWNS)
+def normal_equations(at: Linearisation, settings: FitSettings) -> NormalEquations:
+    """Sum all terms."""
+    system = NormalEquations(len(at.state), FRAME_UNKNOWNS, SHARED_UNKNOWNS)
     for term in TERMS:
         if (residuals := term(at, settings)) is not None:
             residuals.add_to(system)
-    return system.reduce()
+    return system
+
+
+def windows(state: TrackState, settings: FitSettings) -> Iterator[tuple[TrackState, np.ndarray]]:
+    """Cut a track into overlapping windows. Each comes with those of its frames that are its own."""
+    frames, margin = len(state), int(settings.window_margin_s * state.evidence.fps) + _MIN_MARGIN_FRAMES
+    for own in np.array_split(np.arange(frames), -(-frames // settings.window_frames)):
+        rows = np.arange(max(own[0] - margin, 0), min(own[-1] + 1 + margin, frames))
+        yield state.window(rows), own - rows[0]
 
 
 def _track_equations(state: TrackState, robust_scale: float, settings: FitSettings) -> Reduced:
-    """Build a track's equations in overlapping windows, which share its shape and floor."""
-    frames, margin = len(state), int(settings.window_margin_s * state.evidence.fps) + _MIN_MARGIN_FRAMES
-    windows = []
-    for core in np.array_split(np.arange(frames), -(-frames // settings.window_frames)):
-        rows = np.arange(max(core[0] - margin, 0), min(core[-1] + 1 + margin, frames))
-        windows.append((_window_equations(state.window(rows), robust_scale, settings), core - rows[0]))
-    return Reduced.joined(windows)
+    """Build a track's equations window by window. The windows share its shape and floor."""
+    return Reduced.joined(
+        [
+            (normal_equations(Linearisation.of(window, robust_scale), settings).reduce(), own)
+            for window, own in windows(state, settings)
+        ]
+    )
 
 
 def _limited(frame_step: np.ndarray, state: TrackState, settings: FitSettings) -> np.ndarray:
