@@ -71,6 +71,8 @@ class SoleHeights:
     """Each row's duration, times how surely it shows the person standing."""
     distance_m: float
     """The person's median distance from the camera."""
+    feet_seen: bool
+    """False if the soles are only guessed from the rest of the body. They then say nothing of ground or stature."""
 
     def floors(self) -> list[Floor]:
         """Find the floors that the person stands on, as the modes of the heights. The most used comes first."""
@@ -96,7 +98,7 @@ def _likelihood(ground_m: float, floor_m: np.ndarray) -> np.ndarray:
 
 def shared_ground(tracks: list[SoleHeights]) -> float | None:
     """Find the camera's height above the ground, which maximises Σ weight · log likelihood over everyone's floors."""
-    floors = [floor for track in tracks for floor in track.floors()]
+    floors = [floor for track in tracks if track.feet_seen for floor in track.floors()]
     if not floors:
         return None
     floor_m, duration_s = np.array(floors).T
@@ -119,17 +121,18 @@ def own_floor(track: SoleHeights, ground_m: float | None) -> float | None:
     return max(on_ground or floors, key=lambda floor: floor.duration_s).below_camera_m if floors else None
 
 
-def stature_scale(floor_m: float | None, distance_m: float, ground_m: float | None, up_spread_rad: float) -> float:
-    """Estimate a person's stature over the mean, as the scaling that brings their floor to the ground.
+def stands_on_ground(track: SoleHeights, floor_m: float | None, ground_m: float | None) -> bool:
+    """Say whether the ground fixes this person's distance. It cannot under a low camera."""
+    if floor_m is None or ground_m is None or not track.feet_seen:
+        return False
+    return min(floor_m, ground_m) >= MIN_CAMERA_HEIGHT_M and _is_ground(floor_m, ground_m)
 
-        log scale = log(ground / floor) · spread² / (spread² + noise²)
 
-    The mean is kept for someone who is not on the ground, and under a low camera.
+def stature_scale(floor_m: float, distance_m: float, ground_m: float, up_spread_rad: float) -> float:
+    """Estimate the stature, over the mean, of someone on the ground: the scaling that brings their floor onto it.
+
+    log scale = log(ground / floor) · spread² / (spread² + noise²)
     """
-    if floor_m is None or ground_m is None:
-        return 1.0
-    if min(floor_m, ground_m) < MIN_CAMERA_HEIGHT_M or not _is_ground(floor_m, ground_m):
-        return 1.0
     measured = np.log(ground_m / floor_m)
     noise = np.hypot(_STATURE_FLOOR_SIGMA_M, _TILT_ERROR_SHARE * up_spread_rad * distance_m) / ground_m
     # Far below the mean, a child is likelier than so large an error.

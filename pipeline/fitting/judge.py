@@ -3,6 +3,8 @@
 import numpy as np
 
 from dynacam.pipeline.body.model import Body
+from dynacam.pipeline.fitting.estimated_joints import estimated_joints
+from dynacam.pipeline.fitting.expected_error import POSE, POSITION, expectation, measure_solved
 from dynacam.pipeline.fitting.lift_people import People
 from dynacam.pipeline.fitting.quality import judge_rows
 from dynacam.pipeline.fitting.rows import Bodies, as_labels
@@ -15,15 +17,20 @@ from dynacam.pipeline.geometry.cameras import Pinhole
 from dynacam.pipeline.labels import Labels
 
 
-def _judged_bodies(people: People, solution: Solution, body: Body) -> Bodies:
+def _judged_bodies(people: People, solution: Solution, body: Body, settings: FitSettings) -> Bodies:
     bodies, shot_s = Bodies.unknown(len(people.seen)), np.ptp(people.cameras.time_s)
     crowding = overlaps(people.seen, people.cameras.camera.period_px).crowding
+    log_focal_spread = 0.0 if people.calibration is None else people.calibration.log_focal_spread
     for track, solved in zip(people.tracks, solution.tracks, strict=True):
-        state, evidence = solved.state, solved.state.evidence
+        rows, state, evidence = track.rows, solved.state, solved.state.evidence
         root = evidence.origin_m + solved.scale * state.root_from_camera
-        bodies.set(track.rows, people.rig, state.R_root, state.code, body.scaled(state.betas, solved.scale), root)
-        points = evidence.in_view(state.points)
-        bodies.set_verdict(track.rows, judge_rows(evidence, points, track.lifted.points, crowding[track.rows], shot_s))
+        bodies.set(rows, people.rig, state.R_root, state.code, body.scaled(state.betas, solved.scale), root)
+        bodies.contact[rows] = np.where(evidence.seen[:, None], state.contact, state.lifted.contact)
+        bodies.joint_estimated[rows] = estimated_joints(evidence)
+
+        expected = expectation(solved, measure_solved(solved, crowding[rows], shot_s, settings), log_focal_spread)
+        bodies.pose_error_m[rows], bodies.position_error_m[rows] = expected.pose_error_m, expected.position_error_m
+        bodies.set_verdict(rows, judge_rows(evidence, evidence.in_view(state.points), expected.quality, expected.doubt))
     return bodies
 
 
@@ -32,7 +39,10 @@ def _meta(people: People, solution: Solution, body: Body, settings: FitSettings)
     if (world := solution.world) is not None:
         meta["scale_from"] = world.scale_from
         meta["ground"] = {"up": world.up.tolist(), "height_m": world.camera_height_m, "from": "people"}
-    return meta | {"fit_settings": settings.record()}
+    return meta | {
+        "error_bound_90": {"pose": POSE.bound, "position": POSITION.bound},
+        "fit_settings": settings.record(),
+    }
 
 
 @one_blas_thread
@@ -50,4 +60,4 @@ def judge(people: People, solution: Solution, body: Body, settings: FitSettings)
         T_camera_world=rotations.rigid(R_camera_world, 0 - rotations.rotate(R_camera_world, cameras.centre_m)),
         meta=_meta(people, solution, body, settings),
     )
-    return as_labels(filmed, people.seen, _judged_bodies(people, solution, body), body)
+    return as_labels(filmed, people.seen, _judged_bodies(people, solution, body, settings), body)

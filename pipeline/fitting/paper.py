@@ -2,15 +2,18 @@
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
+from scipy.special import expit
 
 from dynacam.pipeline.body.model import Body
 from dynacam.pipeline.fitting.bias import rig_for
+from dynacam.pipeline.fitting.estimated_joints import estimated_joints
 from dynacam.pipeline.fitting.evidence import gather
 from dynacam.pipeline.fitting.ground import MEAN_STATURE_M
 from dynacam.pipeline.fitting.per_frame import FITTERS, FrameFits
 from dynacam.pipeline.fitting.pnp import ransac_translation
 from dynacam.pipeline.fitting.quality import judge_rows
 from dynacam.pipeline.fitting.rows import Bodies, as_labels
+from dynacam.pipeline.fitting.signs import Sign, measure_signs, summed_penalty, worst_sign
 from dynacam.pipeline.fitting.trust import overlaps, trusted
 from dynacam.pipeline.geometry import boxes, rotations
 from dynacam.pipeline.labels import Labels, groups
@@ -21,6 +24,17 @@ UNKNOWN_PERSON = 1_000_000
 """People whom only a clip shows are numbered from here."""
 _MATCH_IOU = 0.4
 """A frame votes for a track being a person of the source if their boxes overlap by more than this."""
+_SIGNS = (
+    Sign("poor_fit", offset=0.01, usual=0.018, weight=0.45),
+    Sign("weak_keypoints", offset=0.05, usual=0.15, weight=0.4),
+    Sign("unusual_pose", offset=0.01, usual=0.037, weight=1.2),
+    Sign("box_mismatch", offset=0.05, usual=0.03, weight=0.3),
+    Sign("crowded", offset=0.1, usual=0.0, weight=0.75),
+    Sign("fragment", offset=0.5, usual=0.0, weight=1.3),
+)
+"""This recipe states no errors, so its filter weighs the signs directly. They are blended from logistic regressions."""
+_HALF_QUALITY_PENALTY, _QUALITY_SLOPE = 2.2, 2
+"""The summed penalty at which a row scores one half, and the log odds that it loses per unit of penalty."""
 
 
 def _identities(seen: Observations, known: Labels) -> np.ndarray:
@@ -67,11 +81,15 @@ def label_clip(
         points, crowding = points + root[:, None], overlaps(seen, None).crowding[posed]
         for rows in groups(seen.track[posed]).values():
             if len(rows) > 1:
-                predicted, shot_s = fits.predicted_points[rows], np.ptp(known.time_s)
-                verdict = judge_rows(evidence.rows(rows), points[rows], predicted, crowding[rows], shot_s)
+                own, predicted = evidence.rows(rows), fits.predicted_points[rows]
+                measures = measure_signs(own, points[rows], predicted, crowding[rows], np.ptp(known.time_s))
+                quality = expit(_QUALITY_SLOPE * (_HALF_QUALITY_PENALTY - summed_penalty(_SIGNS, measures)))
+                verdict = judge_rows(own, points[rows], quality, worst_sign(_SIGNS, measures))
+                bodies.joint_estimated[posed[rows]] = estimated_joints(own)
                 bodies.set_verdict(posed[rows], verdict)
 
     meta = {**known.meta, "labels_from": f"paper ({fitter})", "scale_from": "stature" if stature_m else "prior"}
-    meta.pop("fit_settings", None)  # They describe the source's bodies, not these.
+    for key in ("fit_settings", "error_bound_90"):  # They describe the source's bodies, not these.
+        meta.pop(key, None)
     filmed = known.with_arrays(**dict.fromkeys(known.arrays("N")), meta=meta)
     return as_labels(filmed.with_arrays(frame=seen.frame, person_id=_identities(seen, known)), seen, bodies, body)

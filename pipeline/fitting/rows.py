@@ -13,6 +13,7 @@ from dynacam.pipeline.geometry import rotations
 from dynacam.pipeline.labels import Labels
 from dynacam.pipeline.perception.observations import Observations
 from dynacam.pipeline.reprojection import projected, with_skeletons
+from dynacam.pipeline.skeleton import SOLES
 
 
 @dataclass(frozen=True)
@@ -22,14 +23,25 @@ class Bodies:
     pose: np.ndarray
     betas: np.ndarray
     root_world: np.ndarray
+    contact: np.ndarray
+    pose_error_m: np.ndarray
+    position_error_m: np.ndarray
+    joint_estimated: np.ndarray
     quality: np.ndarray
     rejection: np.ndarray
 
     @classmethod
     def unknown(cls, count: int) -> Self:
         """Give rows that have no body yet, and are rejected for that."""
-        pose, betas, root = (np.full((count, *shape), np.nan) for shape in ((24, 3), (SHAPE_VALUES,), (3,)))
-        return cls(pose, betas, root, np.zeros(count), np.full(count, NO_POSE, "U16"))
+        numbers = (
+            np.full((count, *shape), np.nan) for shape in ((24, 3), (SHAPE_VALUES,), (3,), (len(SOLES),), (), ())
+        )
+        return cls(
+            *numbers,
+            joint_estimated=np.zeros((count, 24), bool),
+            quality=np.zeros(count),
+            rejection=np.full(count, NO_POSE, "U16"),
+        )
 
     def set(
         self, rows: np.ndarray, rig: Rig, R_root: np.ndarray, code: np.ndarray, betas: np.ndarray, root: np.ndarray
@@ -49,8 +61,9 @@ def as_labels(filmed: Labels, seen: Observations, bodies: Bodies, body: Body) ->
     """
     # An ignore region must cover the person, which a body that is plainly too small does not.
     bodies = deepcopy(bodies)
-    for unsure in (bodies.pose, bodies.betas, bodies.root_world):
-        unsure[bodies.rejection == NO_POSE] = np.nan
+    bodiless, nobody = bodies.rejection == NO_POSE, Bodies.unknown(1)
+    for name, values in vars(bodies).items():
+        values[bodiless] = getattr(nobody, name)
     observed = np.where(seen.keypoints[..., 2:] > 0, seen.keypoints, np.nan)
     labels = filmed.with_arrays(
         **vars(bodies), keypoints_observed=observed, seen=seen.posed | (seen.score > 0), accepted=bodies.rejection == ""

@@ -26,6 +26,9 @@ class SolvedTrack:
     """The person's motion at the body model's mean stature."""
     scale: float
     """The factor, about the camera's centre, that brings it to the person's own stature."""
+    on_ground: bool
+    """Whether the ground fixes the person's distance. If not, only their size in the picture does."""
+    feet_seen: bool
 
 
 @dataclass(frozen=True)
@@ -59,8 +62,11 @@ def _scaled(states: list[TrackState], calibration: Calibration, hints: Hints, bo
 
     tracks = []
     for state, own in zip(states, soles, strict=True):
-        own_scale = ground.stature_scale(state.floor_m, own.distance_m, ground_m, calibration.up_spread_rad)
-        tracks.append(SolvedTrack(state, scene_scale * own_scale))
+        floor_m, scale = state.floor_m, scene_scale
+        if on_ground := ground.stands_on_ground(own, floor_m, ground_m):
+            assert floor_m is not None and ground_m is not None
+            scale *= ground.stature_scale(floor_m, own.distance_m, ground_m, calibration.up_spread_rad)
+        tracks.append(SolvedTrack(state, scale, on_ground, own.feet_seen))
     return Solution(tracks, World(states[0].up, None if ground_m is None else ground_m * scene_scale, scale_from))
 
 

@@ -17,18 +17,26 @@ _MIN_CONTACT_PROBABILITY = 1e-3
 """The regressor's contact probabilities are kept this far from 0 and 1, so that the fit can overrule them."""
 _HIDDEN_ANKLES_WEIGHT = 0.05
 """What a frame with any keypoints says about the floor, in addition to the 1 that a clear ankle gives."""
+_MAX_BELOW_BOX_M = 0.05
+"""An ankle that lies further below the detector's box than this is a guess."""
+_MIN_CLEAR_SHARE = 0.1
+"""A person's feet count as seen if more than this share of their frames show an ankle clearly."""
 
 
 def sole_heights(state: TrackState) -> ground.SoleHeights:
     """Measure how far below the camera the lowest sole is in each frame."""
     evidence = state.evidence
     lowest_m = (state.points[:, _SOLES] @ state.up - state.rig.sole_clearance_m).min(1)
-    clear_ankle = (evidence.confidence[:, _ANKLES] > ground.CLEAR_CONFIDENCE).any(1)
-    visible = clear_ankle + _HIDDEN_ANKLES_WEIGHT * evidence.seen
+    distance_m = np.linalg.norm(state.root_from_camera, axis=1)
+    # A pose model guesses at feet behind a counter, but the detector's box ends at the counter.
+    below_box_m = (evidence.xy[:, _ANKLES, 1] - evidence.box_xy[:, 3:]) * distance_m[:, None]
+    is_clear = (evidence.confidence[:, _ANKLES] > ground.CLEAR_CONFIDENCE) & ~(below_box_m > _MAX_BELOW_BOX_M)
+    visible = is_clear.any(1) + _HIDDEN_ANKLES_WEIGHT * evidence.seen
     return ground.SoleHeights(
         below_camera_m=-lowest_m,
         weight_s=np.gradient(evidence.time_s) * visible * ground.standing_weight(state.contact),
-        distance_m=float(np.median(np.linalg.norm(state.root_from_camera, axis=1))),
+        distance_m=float(np.median(distance_m)),
+        feet_seen=bool(is_clear.any(1)[evidence.seen].mean() > _MIN_CLEAR_SHARE),
     )
 
 

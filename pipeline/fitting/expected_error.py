@@ -1,0 +1,102 @@
+"""Say in metres how wrong each solved row is expected to be, and score it by that.
+
+An expected error is the usual one times the exponential of some signs' penalties. `tools/fit_errors.py` fits their
+weights to the true errors on the tuning footage.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from dynacam.pipeline.fitting.bones import LIMB_BONES
+from dynacam.pipeline.fitting.ground import STATURE_SPREAD
+from dynacam.pipeline.fitting.settings import FitSettings
+from dynacam.pipeline.fitting.signs import Measures, Sign, measure_signs, smoothed, summed_penalty, worst_sign
+from dynacam.pipeline.fitting.solve import SolvedTrack
+from dynacam.pipeline.fitting.solver.covariance import spreads
+
+
+class ErrorModel(NamedTuple):
+    usual_m: float
+    """The mean error of a row without penalties."""
+    signs: tuple[Sign, ...]
+    bound: float
+    """Nine in ten true errors are less than this multiple of the expected one."""
+    limit_m: float
+    """A row with a greater expected error is rejected."""
+
+    def expected_m(self, measures: Measures) -> np.ndarray:
+        return np.asarray(self.usual_m * np.exp(summed_penalty(self.signs, measures)))
+
+
+POSE = ErrorModel(
+    usual_m=0.045,
+    signs=(Sign("ambiguous_pose", offset=0.0, usual=0.04, weight=1.0),),
+    bound=1.5,
+    limit_m=0.1,
+)
+POSITION = ErrorModel(
+    usual_m=0.05,
+    signs=(Sign("loose_path", offset=0.0, usual=0.04, weight=1.0),),
+    bound=2.0,
+    limit_m=0.3,
+)
+UNCERTAIN_PATH, UNKNOWN_DEPTH = "uncertain_path", "unknown_depth"
+_QUALITY_EXPONENT = 4
+_MEAN_PER_SIGMA = np.sqrt(2 / np.pi)
+"""The mean absolute value of a standard normal variable."""
+
+
+class Expectation(NamedTuple):
+    pose_error_m: np.ndarray
+    position_error_m: np.ndarray
+    quality: np.ndarray
+    doubt: np.ndarray
+    """The name under which each row would be rejected."""
+
+
+def measure_solved(track: SolvedTrack, crowding: np.ndarray, shot_s: float, settings: FitSettings) -> Measures:
+    """Measure the signs that any fit shows, and these, all in metres:
+
+    ambiguous_pose  the error that the regressor expects of its limb bones
+    cues_disagree   how far its readings with and without the pose model's depths differ
+    loose_pose      the limb joints' spread under the solver's covariance
+    loose_path      the hips' spread under that covariance
+    reach           the distance from the centre of the track's path, over which an error of scale or tilt acts
+    distance        the distance from the camera
+    """
+    state, evidence, lifted = track.state, track.state.evidence, track.state.lifted
+    loose = spreads(state, settings)
+    return measure_signs(evidence, evidence.in_view(state.points), lifted.points, crowding, shot_s) | {
+        "ambiguous_pose": np.linalg.norm(lifted.bone_spread_m[:, LIMB_BONES], axis=-1).mean(1),
+        "cues_disagree": smoothed(lifted.disagreement_m, evidence),
+        "loose_pose": loose.limbs_m,
+        "loose_path": loose.path_m,
+        "reach": np.linalg.norm(state.root - state.root.mean(0), axis=1),
+        "distance": np.linalg.norm(state.root_from_camera, axis=1),
+    }
+
+
+def expectation(track: SolvedTrack, measures: Measures, log_focal_spread: float) -> Expectation:
+    """Give one track's expected errors, and the quality that follows from them.
+
+        position error² = path² + (focal spread · depth from the path's centre)² + placement²
+        quality = 1 / (1 + (pose error / its limit)⁴ + (position error / its limit)⁴)
+
+    The placement is zero for someone on the ground. Anyone else is as far away as their unknown stature makes them,
+    and if their feet are unseen, the uncertain lens too.
+    """
+    state = track.state
+    along_sight_m = ((state.root - state.root.mean(0)) * state.evidence.R_view_world[:, 2]).sum(1)
+    path_m = np.hypot(POSITION.expected_m(measures), _MEAN_PER_SIGMA * log_focal_spread * along_sight_m)
+    depth_spread = np.hypot(STATURE_SPREAD, log_focal_spread * (not track.feet_seen)) * (not track.on_ground)
+    placement_m = _MEAN_PER_SIGMA * depth_spread * measures["distance"]
+    pose_m, position_m = track.scale * POSE.expected_m(measures), track.scale * np.hypot(path_m, placement_m)
+
+    of_pose, of_position = (
+        (pose_m / POSE.limit_m) ** _QUALITY_EXPONENT,
+        (position_m / POSITION.limit_m) ** _QUALITY_EXPONENT,
+    )
+    position_doubt = np.where(placement_m > path_m, UNKNOWN_DEPTH, UNCERTAIN_PATH)
+    doubt = np.where(of_pose > np.minimum(of_position, 1), worst_sign(POSE.signs, measures), position_doubt)
+    return Expectation(pose_m, position_m, 1 / (1 + of_pose + of_position), doubt)
