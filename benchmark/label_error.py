@@ -6,9 +6,11 @@ import numpy as np
 
 from dynacam.benchmark import metrics
 from dynacam.benchmark.tracking import match
-from dynacam.pipeline.geometry.alignment import procrustes_error
-from dynacam.pipeline.labels import Labels
+from dynacam.pipeline.geometry import boxes, rotations
+from dynacam.pipeline.geometry.alignment import procrustes_error, similarity
+from dynacam.pipeline.labels import Labels, groups
 from dynacam.pipeline.motion.sequence import CONTACT_SPEED_M_S
+from dynacam.pipeline.reprojection import moved_rows
 from dynacam.pipeline.skeleton import LIMBS, SOLES
 from dynacam.pipeline.table import Table
 
@@ -32,11 +34,24 @@ class Errors(Table):
         return {name: float(values.mean()) if len(values) else np.nan for name, values in vars(self).items()}
 
 
+def _largest_body(truth: Labels, estimate: Labels) -> np.ndarray:
+    """Match each true row to the largest estimated body in its frame, or to −1."""
+    size = boxes.extent(estimate["box_xyxy"]).max(1) * np.isfinite(estimate["root_world"][:, 0])
+    largest = {frame: rows[size[rows].argmax()] for frame, rows in groups(estimate.frame).items()}
+    return np.array([largest.get(frame, -1) for frame in truth.frame.tolist()], int)
+
+
 class Comparison:
-    """This matches estimated labels to the truth for the same frames, in the same world."""
+    """This matches estimated labels to the truth for the same frames.
+
+    Rows are matched by their boxes. Truth without boxes must be of the one person who is nearest to the camera. Both
+    are in the same world, unless the truth's `meta` says `own_world`. One rigid motion of all limb joints then aligns
+    them.
+    """
 
     def __init__(self, truth: Labels, estimate: Labels) -> None:
-        self.truth, self.estimate, self._partner = truth, estimate, match(truth, estimate)
+        self.truth, self.estimate = truth, estimate
+        self._partner = _largest_body(truth, estimate) if truth.box_xyxy is None else match(truth, estimate)
         self.with_body = self._of_partner(np.isfinite(estimate["root_world"][:, 0]))
         """Like `accepted`, this mask has one entry for each true row."""
         self.accepted = self._of_partner(estimate["accepted"])
@@ -44,9 +59,17 @@ class Comparison:
     def _of_partner(self, mask: np.ndarray) -> np.ndarray:
         return np.asarray(np.append(mask, False)[self._partner] & self.truth["in_view"])
 
+    def partners(self, which: np.ndarray) -> Labels:
+        """Return the estimated rows of the chosen true rows."""
+        return self.estimate.rows(self._partner[which])
+
     def errors(self, which: np.ndarray) -> Errors:
         """Return the errors of the chosen true rows, which must all have an estimated body."""
-        truth, estimate = self.truth.rows(which), self.estimate.rows(self._partner[which])
+        truth, estimate = self.truth.rows(which), self.partners(which)
+        if truth.meta.get("own_world") and len(truth):
+            found, true = (labels["keypoints_world"][:, LIMBS].reshape(-1, 3) for labels in (estimate, truth))
+            found_to_true = similarity(found, true, with_scale=False)
+            estimate = moved_rows(estimate, rotations.rigid(found_to_true.R, found_to_true.t))
         roots = [labels["root_world"].astype(float) for labels in (estimate, truth)]
         if truth.meta.get("root_height") == "unknown":
             up = np.array(truth.meta["ground"]["up"])

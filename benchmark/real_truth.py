@@ -1,4 +1,4 @@
-"""Read the truth of PETS 2009, Pose2Sim and OpenCap into DynaCam's schema. `clip_labels` carries it to clips."""
+"""Read the truth of PETS 2009, Pose2Sim, OpenCap and Parkour into DynaCam's schema."""
 
 import tomllib
 from pathlib import Path
@@ -9,18 +9,30 @@ import numpy as np
 import pandas as pd
 from scipy.spatial.transform import Rotation
 
+from dynacam.pipeline import pickles
 from dynacam.pipeline.arrays import read_npz
+from dynacam.pipeline.fitting.bones import BONES, LIMB_BONES
 from dynacam.pipeline.geometry import boxes, rotations
 from dynacam.pipeline.geometry.cameras import Camera, Pinhole, Size
 from dynacam.pipeline.labels import Labels
 from dynacam.pipeline.mot import read_mot
 from dynacam.pipeline.settings.fields import Hints, Intrinsics
-from dynacam.pipeline.skeleton import BODY25, HIPS, LIMBS, PELVIS
+from dynacam.pipeline.skeleton import BODY25, HIPS, LIMBS, PELVIS, POINTS, as_body25
 from dynacam.pipeline.video.decode import Video, decode
 
 _NOMINAL_HIP_HEIGHT_M = 0.9
 _BEYOND_JOINTS_M, _BEYOND_LIMBS_M = 0.08, 0.15
 """A body's box reaches this far beyond its joints, and that far if they lack the head and the feet."""
+PARKOUR_FPS, PARKOUR_SIZE = 25, (768, 576)
+"""Parkour's true frame rate, and the size at which its pixels are square. Its files state neither."""
+_PARKOUR_JOINTS = [
+    f"{side}_{joint}"
+    for limb in (("hip", "knee", "ankle", "toes"), ("shoulder", "elbow", "wrist", "fingers"))
+    for side in ("left", "right")
+    for joint in limb
+]
+_RIGID_BONES, _MAX_STRETCH = [0, *range(3, 11)], 0.25
+"""The hips' width, the arms and the legs keep their lengths to within this share, unless a marker is lost."""
 
 
 def _fixed_camera(
@@ -127,7 +139,7 @@ def pose2sim_truth(folder: Path, view: int) -> Labels:
 def opencap_truth(video: Path) -> Labels:
     """Read the marker truth of one OpenCap clip, in the frames where all twelve limb joints are known.
 
-    The camera's pose was fitted to a pose model's points, so align an estimate rigidly before scoring its path.
+    The camera's pose was fitted to a pose model's points, so the truth counts as being in a world of its own.
     """
     arrays = read_npz(video.with_suffix(".npz"))
     frame = np.flatnonzero(np.isfinite(arrays["limbs_world"]).all((1, 2)))
@@ -142,13 +154,32 @@ def opencap_truth(video: Path) -> Labels:
         root_world=keypoints[:, PELVIS],
         keypoints_world=keypoints,
         keypoints_2d=lens.project(keypoints),
-        meta={"source_id": video.stem, "labels_from": "OpenCap's marker capture"},
+        meta={"source_id": video.stem, "labels_from": "OpenCap's marker capture", "own_world": True},
+    )
+
+
+def parkour_truth(folder: Path, clip: str) -> Labels:
+    """Read the marker truth of one Parkour clip, which has no camera. Rows whose bones change length are left out."""
+    joints = pickles.load(folder / "gt_motion_forces" / "joint_3d_positions.pkl")[clip]["joint_3d_positions"]
+    frames = sum(1 for _ in decode(Video(folder / "videos" / f"{clip}.mp4")))
+    keypoints = as_body25(np.asarray(joints, float)[:frames], _PARKOUR_JOINTS)
+    lengths = np.linalg.norm((BONES[LIMB_BONES] @ np.nan_to_num(keypoints[:, POINTS]))[:, _RIGID_BONES], axis=-1)
+    frame = np.flatnonzero((np.abs(lengths / np.median(lengths, 0) - 1) < _MAX_STRETCH).all(1))
+    return Labels(
+        time_s=np.arange(frames) / PARKOUR_FPS,
+        frame=frame,
+        person_id=np.zeros(len(frame), int),
+        source_frame=np.arange(frames),
+        root_world=keypoints[frame, PELVIS],
+        keypoints_world=keypoints[frame],
+        in_view=np.ones(len(frame), bool),
+        meta={"source_id": clip, "labels_from": "the LAAS Parkour marker capture", "own_world": True},
     )
 
 
 def lens_of(truth: Labels) -> Hints:
-    """Return the true intrinsics and distortion as the hints that a user would give."""
-    camera = truth.camera.at(0)
+    """Return the true intrinsics and distortion as the hints that a user would give, if they are known."""
+    camera = None if truth.K is None else truth.camera.at(0)
     if not isinstance(camera, Pinhole):
         return Hints()
     (fx, _, cx), (_, fy, cy), _ = camera.K.tolist()

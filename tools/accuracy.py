@@ -14,25 +14,22 @@ import numpy as np
 from accuracy_cases import Case, as_coco17, cases, synthetic_case
 from measuring import arguments, build_in_process, label_observed, portable, print_machine, print_table, use_threads
 from scipy.ndimage import gaussian_filter1d
+from source_accuracy import Prepare, Sources
 
-from dynacam.benchmark import metrics
 from dynacam.benchmark.label_error import Comparison, Errors
 from dynacam.benchmark.real_truth import lens_of
-from dynacam.benchmark.tracking import match, tracking_scores
-from dynacam.pipeline.body.model import affine, load_body
+from dynacam.pipeline.body.model import load_body
 from dynacam.pipeline.clips.labels import clip_labels
 from dynacam.pipeline.dataset.folder import DatasetFolder
 from dynacam.pipeline.fitting.paper import label_clip
-from dynacam.pipeline.geometry.alignment import procrustes_error, similarity
 from dynacam.pipeline.labels import Labels, groups
-from dynacam.pipeline.perception.observations import Observations
 from dynacam.pipeline.perception.perceive import load_detector, load_estimator
-from dynacam.pipeline.settings.fields import Hints, Manifest
-from dynacam.pipeline.skeleton import HIPS, LIMBS, among_points
+from dynacam.pipeline.settings.fields import Manifest
 
 SMOOTHING_S = 0.5
 RECIPES = ("world", "eft", "eft, smoothed", "prohmr")
-Prepare = Callable[[Observations], Observations]
+KINDS: dict[str, Prepare] = {"BlazePose": lambda seen: seen, "COCO's 17 points": as_coco17}
+SET_COLUMNS = ("PA-MPJPE", "Path error", "Accepted", "Badly wrong", "Pose within its bound", "Path within its bound")
 
 
 def smoothed(labels: Labels) -> Labels:
@@ -50,31 +47,13 @@ def smoothed(labels: Labels) -> Labels:
     )
 
 
-def aligned_errors(truth: Labels, labels: Labels) -> tuple[float, float]:
-    """PA-MPJPE and path error over the accepted rows, after one rigid motion has aligned all their limb joints."""
-    accepted = Comparison(truth, labels).accepted
-    found = labels["keypoints_world"][match(truth, labels)[accepted]][:, LIMBS]
-    true = truth["keypoints_world"][accepted][:, LIMBS]
-    align = similarity(found.reshape(-1, 3), true.reshape(-1, 3), with_scale=False)
-    found_hips, true_hips = (joints[:, among_points(HIPS)].mean(1) for joints in (found, true))
-    path_m = metrics.path_error(align(found_hips), true_hips, truth.person_id[accepted])
-    return procrustes_error(found, true).mean(), path_m.mean()
+class Recipes:
+    """Both recipes' errors on the same clips, for one kind of keypoints."""
 
-
-class Measurement:
-    """All figures for one kind of keypoints."""
-
-    def __init__(self, groups_: dict[str, list[Case]], prepare: Prepare) -> None:
-        self._cases, self._prepare, self._body = groups_, prepare, load_body()
+    def __init__(self, sets: dict[str, list[Case]], prepare: Prepare) -> None:
+        self._cases, self._prepare, self._body = sets, prepare, load_body()
         self._seconds: dict[str, float] = defaultdict(float)
         self._rows: dict[str, int] = defaultdict(int)
-        self._labels = {
-            case.name: self._label(case, self._hints(name, case)) for name, group in groups_.items() for case in group
-        }
-
-    def _hints(self, group: str, case: Case) -> Hints:
-        stature_m = float(self._body.stature_basis @ affine(case.truth["betas"][0])) if group == "solo" else None
-        return lens_of(case.truth).model_copy(update={"stature_m": stature_m})
 
     def _timed(self, recipe: str, make: Callable[[], Labels]) -> Labels:
         start = time.perf_counter()
@@ -83,23 +62,22 @@ class Measurement:
         self._rows[recipe] += int(np.isfinite(labels["root_world"][:, 0]).sum())
         return labels
 
-    def _label(self, case: Case, hints: Hints) -> Labels:
+    def _label(self, case: Case) -> Labels:
         seen, survey = self._prepare(case.seen), case.survey
-        return self._timed("world", lambda: label_observed(seen, survey, case.shot, hints))
+        return self._timed("world", lambda: label_observed(seen, survey, case.shot, lens_of(case.truth)))
 
     def _on_clips(self, group: str) -> tuple[list[dict[str, float]], list[float]]:
         """Per recipe: mean errors over the rows that all recipes accept, and its own accepted share."""
         errors, counts = [], []
         for case in self._cases[group]:
+            labels = self._label(case)
             for path, seen in case.clips:
-                truth, world = (
-                    clip_labels(source, path, self._body) for source in (case.truth, self._labels[case.name])
-                )
+                truth, world = (clip_labels(source, path, self._body) for source in (case.truth, labels))
                 fit = partial(
                     label_clip, self._prepare(seen), world, stature_m=None, body=self._body, pose_family="blazepose"
                 )
                 eft, prohmr = (self._timed(fitter, partial(fit, fitter)) for fitter in ("eft", "prohmr"))
-                comparisons = [Comparison(truth, labels) for labels in (world, eft, smoothed(eft), prohmr)]
+                comparisons = [Comparison(truth, found) for found in (world, eft, smoothed(eft), prohmr)]
                 shared = np.logical_and.reduce([comparison.accepted for comparison in comparisons])
                 errors.append([comparison.errors(shared) for comparison in comparisons])
                 counts.append([comparison.filter_counts()[:2] for comparison in comparisons])
@@ -125,39 +103,6 @@ class Measurement:
         per_row = {recipe: 1000 * spent / self._rows[recipe] for recipe, spent in self._seconds.items()}
         times = [f"{per_row[recipe.partition(',')[0]]:.1f} ms" for recipe in RECIPES]
         return [*rows, ["Fitting, per person and frame", *times, f"{per_row['eft'] / per_row['world']:.1f} (EFT)"]]
-
-    def _pooled(self, group: str, hints: Hints | None = None) -> tuple[dict[str, float], np.ndarray]:
-        comparisons = [
-            Comparison(c.truth, self._labels[c.name] if hints is None else self._label(c, hints))
-            for c in self._cases[group]
-        ]
-        return Errors.joined([c.errors(c.accepted) for c in comparisons]).means(), np.sum(
-            [c.filter_counts() for c in comparisons], 0
-        )
-
-    def source_rows(self) -> dict[str, str]:
-        (synthetic, made), (pets, real) = self._pooled("synthetic"), self._pooled("pets")
-        tracking = tracking_scores(self._cases["pets"][0].truth, self._labels["pets"])
-        pose_m, path_m = np.mean([aligned_errors(c.truth, self._labels[c.name]) for c in self._cases["opencap"]], 0)
-        return {
-            "PA-MPJPE, OpenCap": f"{1000 * pose_m:.1f} mm",
-            "OpenCap path error, lens given": f"{1000 * path_m:.1f} mm",
-            "PETS path error, full intrinsics": f"{pets['path_m']:.3f} m",
-            "PETS path error, nothing given": f"{self._pooled('pets', Hints())[0]['path_m']:.3f} m",
-            "Synthetic path error, lens given": f"{synthetic['path_m']:.3f} m",
-            "Synthetic path error, nothing given": f"{self._pooled('synthetic', Hints())[0]['path_m']:.3f} m",
-            "One person within 6 m, lens and stature given": f"{self._pooled('solo')[0]['path_m']:.4f} m",
-            "PA-MPJPE, synthetic": f"{1000 * synthetic['pa_mpjpe_m']:.1f} mm",
-            "PA-MPJPE, Pose2Sim": f"{1000 * self._pooled('pose2sim')[0]['pa_mpjpe_m']:.1f} mm",
-            "Foot sliding per frame, synthetic": f"{1000 * synthetic['sliding_m_per_frame']:.1f} mm",
-            "PETS IDF1": f"{tracking['idf1']:.3f}",
-            "PETS HOTA": f"{tracking['hota']:.3f}",
-            "PETS identity switches": f"{tracking['id_switches']}",
-            "People in view accepted, synthetic": f"{made[1] / made[0]:.1%}",
-            "People in view accepted, PETS": f"{real[1] / real[0]:.1%}",
-            "Badly wrong rows rejected, synthetic": f"{made[3] / max(made[2], 1):.0%} of {made[2]}",
-            "Badly wrong rows rejected, PETS": f"{real[3] / max(real[2], 1):.0%} of {real[2]}",
-        }
 
 
 def build_speed(case: Case) -> list[str]:
@@ -187,31 +132,28 @@ def build_speed(case: Case) -> list[str]:
 
 
 def main() -> None:
-    args = arguments(__doc__, ["errors", "build"])
+    args = arguments(__doc__, ["sources", "recipes", "build"])
     use_threads(1)
     print_machine()
-    if "errors" in args.only:
-        groups_ = cases(args.data, args.work)
-        measurements = {
-            "BlazePose": Measurement(groups_, lambda seen: seen),
-            "COCO's 17 points": Measurement(groups_, as_coco17),
-        }
-        columns = [measurement.source_rows() for measurement in measurements.values()]
-        print_table(
-            ["Whole sources", *measurements], [[name, *(column[name] for column in columns)] for name in columns[0]]
-        )
-        for title, measurement in measurements.items():
-            print_table(
-                [f"Clips, {title}", "world", *(f"paper ({r})" for r in RECIPES[1:]), "paper ÷ world"],
-                measurement.recipe_rows(),
-            )
+    sets = cases(args.data, args.work, args.parkour)
+    if "sources" in args.only:
+        columns = []
+        for title, prepare in KINDS.items():
+            sources = Sources(sets, prepare)
+            print_table([title, *SET_COLUMNS], sources.set_rows())
+            columns.append(sources.other_rows())
+        print_table(["Measure", *KINDS], [[name, *(column[name] for column in columns)] for name in columns[0]])
+    if "recipes" in args.only:
+        for title, prepare in KINDS.items():
+            header = [f"Clips, {title}", "world", *(f"paper ({r})" for r in RECIPES[1:]), "paper ÷ world"]
+            print_table(header, Recipes(sets, prepare).recipe_rows())
     if "build" in args.only:
         detector, pose = portable()
         load_detector(detector, 1), load_estimator(pose, 1)
-        sources = [synthetic_case(layout, 9, args.data, args.work, frames=200) for layout in ("street", "panorama")]
+        videos = [synthetic_case(layout, 9, args.data, args.work, frames=200) for layout in ("street", "panorama")]
         print_table(
             ["Eight clips from 200 frames", "world", "paper (eft)", "paper (prohmr)"],
-            [build_speed(case) for case in sources],
+            [build_speed(case) for case in videos],
         )
 
 

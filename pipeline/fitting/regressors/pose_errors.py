@@ -106,7 +106,7 @@ def _shared(noise: Tensor) -> Tensor:
 
 def _noise(time_s: Tensor, axes: int) -> Tensor:
     """Give noise (N, T, P, axes) of about unit size, with heavy tails."""
-    count, frames = time_s.shape
+    count = len(time_s)
     noise = _STEADY_SHARE * torch.randn(count, 1, len(POINTS), axes)
     noise = noise + _SLOW_SHARE * wandering(time_s, _SLOW_MEMORY_S, len(POINTS), axes)
     noise = noise + _FLICKER_SHARE * log_uniform((count, 1, 1, 1), *_NOISE_RANGE) * torch.randn(noise.shape)
@@ -178,7 +178,7 @@ def _depth_cue(points: Tensor, down_rad: Tensor, time_s: Tensor, failing: Tensor
 def as_estimated(points: Tensor, down_rad: Tensor, time_s: Tensor) -> Estimated:
     """Give what a pose model would report of people whom a camera sees from `down_rad` (N, T) above.
 
-    `points` (N, T, P, 3) holds each keypoint's place in the picture, in metres on the body, and its depth behind the hips.
+    `points` (N, T, P, 3) holds each keypoint's place in the picture and its depth, in metres from the hips.
     """
     each = (len(points), 1, 1)
     exact = chance(each, _EXACT_CHANCE)

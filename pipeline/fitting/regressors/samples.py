@@ -30,7 +30,7 @@ _USUAL_DOWN_RANGE_RAD, _UNUSUAL_DOWN_RANGE_RAD = (-0.2, 0.5), (-0.7, 1.2)
 _USUAL_ROLL_SIGMA_RAD, _UNUSUAL_ROLL_SIGMA_RAD = 0.06, 0.3
 """The standard deviation of the camera's roll."""
 _DISTANCE_RANGE_M, _MIN_DISTANCE_M, _MIN_DEPTH_SHARE = (1.4, 25.0), 0.9, 0.3
-"""The person is at such a distance. Frames in which they come nearer are dropped, and no point is nearer than that share."""
+"""The person is at such a distance. Frames that are nearer are dropped, and no point is nearer than that share."""
 _FOLLOW_CHANCE, _CAMERA_SPEED_SIGMA_M_S = 0.1, 0.3
 """This often, the camera keeps up with some share of the person's speed, and drifts at about this speed."""
 _LENS_KNOWN_CHANCE, _LOG_FOCAL_SIGMA = 0.65, 0.2

@@ -41,7 +41,7 @@ _SPREAD_SIZES = [3, DIMENSIONS, 3 * len(BONES), 3, 3, len(POINTS)]
 
 @dataclass(frozen=True)
 class TrackGuess:
-    """The estimates for N sequences of T frames, for a person of the mean stature. A spread is a mean absolute error."""
+    """Estimates for N sequences of T frames, for a person of the mean stature. A spread is a mean absolute error."""
 
     R_view_root: Tensor
     orientation_spread_rad: Tensor

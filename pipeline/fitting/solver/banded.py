@@ -82,7 +82,7 @@ class NormalEquations:
         self._corner += jacobian.T @ np.column_stack([jacobian, -residual])
 
     def _factor(self) -> np.ndarray:
-        """Give the Cholesky factor L of the frames' matrix, in LAPACK's banded form. Nothing may be added afterwards."""
+        """Give the frames' Cholesky factor L, in LAPACK's banded form. Nothing may be added afterwards."""
         frame, row, column = self._panels.strides
         bands = as_strided(self._panels, (self._frames, self._size, 2 * self._size + 3), (frame, row + column, column))
         lower = bands.reshape(self._frames * self._size, -1).T
