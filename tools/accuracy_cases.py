@@ -147,7 +147,7 @@ def cases(data: Path, work: Path, parkour: Path | None = None) -> dict[str, list
 
 
 def tuning_cases(data: Path, work: Path) -> dict[str, list[Case]]:
-    """The sets that are tuned on. Pose2Sim's views show the same motion as the reported ones, and PETS the same scene."""
+    """The sets that are tuned on. Pose2Sim's show the same motion as the reported ones, and PETS the same scene."""
     work.mkdir(parents=True, exist_ok=True)
     material = Material(motion_files(data / "cmu", "train"), sorted((data / "panoramas").glob("*.jpg"))[::2])
 

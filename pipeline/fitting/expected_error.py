@@ -89,7 +89,7 @@ def expectation(track: SolvedTrack, measures: Measures, log_focal_spread: float)
     state = track.state
     along_sight_m = ((state.root - state.root.mean(0)) * state.evidence.R_view_world[:, 2]).sum(1)
     path_m = np.hypot(POSITION.expected_m(measures), _MEAN_PER_SIGMA * log_focal_spread * along_sight_m)
-    depth_spread = np.hypot(STATURE_SPREAD, log_focal_spread * (not track.feet_seen)) * (not track.on_ground)
+    depth_spread = np.hypot(STATURE_SPREAD, log_focal_spread * (not track.feet_seen)) * (not track.placed)
     placement_m = _MEAN_PER_SIGMA * depth_spread * measures["distance"]
     pose_m, position_m = track.scale * POSE.expected_m(measures), track.scale * np.hypot(path_m, placement_m)
 

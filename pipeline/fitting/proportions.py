@@ -6,19 +6,20 @@ from dynacam.pipeline.body.model import OPEN_BODY, Body
 from dynacam.pipeline.skeleton import BODY25
 
 _LENGTHS_PER_STATURE = {
-    ("left_hip", "left_knee"): 0.236,
-    ("left_knee", "left_ankle"): 0.249,
+    ("left_hip", "left_knee"): 0.241,
+    ("left_knee", "left_ankle"): 0.243,
     ("left_shoulder", "left_elbow"): 0.164,
     ("left_elbow", "left_wrist"): 0.150,
     ("pelvis", "neck"): 0.292,
     ("left_shoulder", "right_shoulder"): 0.203,
     ("left_hip", "right_hip"): 0.116,
 }
-"""Distances between joint centres, for both sexes, between the tables of de Leva (1996) and of Drillis and Contini
-(1966). The shoulders are ANSUR II's breadth between the acromia, less 2.3 cm on either side. The hips stay as wide as
-the body has them."""
+"""Distances between joint centres, for both sexes. The legs follow ANSUR II's heights of hip, knee and ankle, and the
+shoulders its breadth between the acromia, less 2.3 cm on either side. Arms and trunk follow de Leva (1996). The hips
+stay as wide as the body has them."""
 _LENGTH_SIGMA_M, _STATURE_SIGMA_M = 0.006, 1e-4
-"""How closely those distances and the mean stature are met, against a cost of 1 for each unit of a shape value."""
+"""How closely those distances and the mean stature are met, against a cost of 1 for each unit of a shape value.
+A closer match would make the body stout."""
 
 
 def adult_shape(body: Body) -> np.ndarray:

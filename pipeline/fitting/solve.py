@@ -26,8 +26,8 @@ class SolvedTrack:
     """The person's motion at the body model's mean stature."""
     scale: float
     """The factor, about the camera's centre, that brings it to the person's own stature."""
-    on_ground: bool
-    """Whether the ground fixes the person's distance. If not, only their size in the picture does."""
+    placed: bool
+    """Whether the person's distance is as sure as the scene's scale: they stand on its ground, or they alone set it."""
     feet_seen: bool
 
 
@@ -66,7 +66,7 @@ def _scaled(states: list[TrackState], calibration: Calibration, hints: Hints, bo
         if on_ground := ground.stands_on_ground(own, floor_m, ground_m):
             assert floor_m is not None and ground_m is not None
             scale *= ground.stature_scale(floor_m, own.distance_m, ground_m, calibration.up_spread_rad)
-        tracks.append(SolvedTrack(state, scale, on_ground, own.feet_seen))
+        tracks.append(SolvedTrack(state, scale, on_ground or (len(states) == 1 and own.feet_seen), own.feet_seen))
     return Solution(tracks, World(states[0].up, None if ground_m is None else ground_m * scene_scale, scale_from))
 
 
