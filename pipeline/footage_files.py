@@ -26,6 +26,13 @@ _RESULT_MARKERS = ("export.json", "predictions.json", "leaderboard.json", "previ
 _DATASET_FOLDERS = ("sources", "clips", "records", "set-aside")
 
 
+class NoFootage(InputError):
+    """A folder that was given as footage has none."""
+
+    def __str__(self) -> str:
+        return f"{self.args[0]} holds no videos and no folders of frames"
+
+
 def listing(folder: Path) -> list[Path]:
     """List a folder's visible entries, with `2` before `10`."""
     return natsorted((p for p in folder.iterdir() if not p.name.startswith(".")), lambda p: p.name, alg=ns.IGNORECASE)
@@ -90,8 +97,8 @@ def search_footage(path: Path, out: Path | None = None) -> Search:
     return found
 
 
-def find_footage(path: Path, out: Path | None = None) -> list[Path]:
-    """Give the footage at a path, and refuse a folder that has none."""
-    if not (footage := search_footage(path, out).footage):
-        raise InputError(f"{path} holds no videos and no folders of frames")
-    return footage
+def find_footage(path: Path, out: Path | None = None) -> Search:
+    """Search a path for footage, and refuse a folder that has none."""
+    if not (search := search_footage(path, out)).footage:
+        raise NoFootage(path)
+    return search

@@ -40,7 +40,7 @@ def surface_height_m(props, points):
 
 def test_layouts_are_made_when_named_and_not_otherwise(tmp_path):
     def ids(**given):
-        return [job.id for job in plan_takes(SynthSettings(**given), DatasetFolder(tmp_path))]
+        return [job.id for job in plan_takes(SynthSettings(**given), DatasetFolder(tmp_path), [])]
 
     assert ids(scenes=5) == ["panorama-000", "street-000", "plaza-000", "solo-000", "panorama-001"]
     assert ids(layouts=["poster", "stairs"]) == ["poster-000", "stairs-000"]

@@ -9,6 +9,7 @@ from helpers import command, contents, stages_run
 from projects import build, clips, drop, dropped, film
 
 from dynacam.pipeline import open_dataset
+from dynacam.pipeline.dataset import records
 from dynacam.pipeline.decisions import file as decisions_file
 from dynacam.pipeline.labelling import versions
 from dynacam.pipeline.review.session import Session
@@ -38,6 +39,14 @@ def project(original, tmp_path):
     folder = shutil.copytree(original, tmp_path / "project")
     assert "nothing to do" in build(folder, FIRST)
     return folder
+
+
+@pytest.mark.parametrize(("videos", "expected"), [((FIRST,), 1), ((FIRST, SECOND), 2)])
+def test_a_record_is_read_once_before_the_jobs_and_once_after(project, monkeypatch, videos, expected):
+    read, real = [], records.read_json
+    monkeypatch.setattr(records, "read_json", lambda path: read.append(path.stem) or real(path))
+    build(project, *videos)
+    assert read.count(NAME) == expected
 
 
 @pytest.mark.parametrize("same_path", [False, True])

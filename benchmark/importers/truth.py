@@ -14,7 +14,7 @@ from dynacam.pipeline.cores import available_cores
 from dynacam.pipeline.dataset.folder import DatasetFolder
 from dynacam.pipeline.dataset.index import write_index
 from dynacam.pipeline.dataset.lock import writing_dataset
-from dynacam.pipeline.dataset.records import Record, Row, read_record, refuse_taken_id, write_record
+from dynacam.pipeline.dataset.records import Record, Row, read_records, refuse_taken_id, write_record
 from dynacam.pipeline.dataset.video_files import VideoFiles
 from dynacam.pipeline.errors import InputError
 from dynacam.pipeline.files import checked_name, content_key
@@ -102,12 +102,13 @@ def import_truth(source_format: str, path: Path, out: Path, options: Options) ->
         except InputError as error:
             return str(error)
 
-    with writing_dataset(folder), ThreadPoolExecutor(cores := available_cores()) as pool:
+    with writing_dataset(folder) as earlier, ThreadPoolExecutor(cores := available_cores()) as pool:
         sequences, names = iter(READERS[source_format](path, options)), set()
+        taken = {record.id: record for record in earlier}
         # A few at a time, because a reader may hold its whole annotation file.
         while batch := list(islice(sequences, 8 * cores)):
             for name, _ in batch:
-                refuse_taken_id(folder, checked_name(name), "imported", imported_from=source_format)
+                refuse_taken_id(folder, taken.get(checked_name(name)), "imported", imported_from=source_format)
                 if name in names:
                     raise InputError(f"{out} would hold two clips named {name}; import them into separate folders")
                 names.add(name)
@@ -121,8 +122,9 @@ def import_truth(source_format: str, path: Path, out: Path, options: Options) ->
             raise InputError(first or f"{path} holds no {source_format} annotations")
         for name, cause in failures.items():
             records.append(Record(name, "imported", [Row(name, name, None, "failed", cause)]))
-            if read_record(folder, name) is None:
+            if name not in taken:
                 write_record(folder, records[-1])
-        write_index(folder, folder.description())
-        renew_report(folder)
+        held = read_records(folder)
+        write_index(folder, folder.description(), held)
+        renew_report(folder, held)
     return records

@@ -10,19 +10,22 @@ from dynacam.pipeline.dataset.folder import RESERVED_FOLDERS, DatasetFolder
 from dynacam.pipeline.dataset.records import Record
 from dynacam.pipeline.dataset.recovery import all_footage_hints, all_records
 from dynacam.pipeline.errors import InputError
-from dynacam.pipeline.footage_files import search_footage
+from dynacam.pipeline.footage_files import NoFootage, search_footage
 from dynacam.pipeline.settings.fields import Manifest, Source
 
 
 class Holdings:
-    """What a dataset already has, as far as planning a build needs to know. Nothing is written."""
+    """What a dataset already has, as far as planning a build needs to know. Nothing is written.
 
-    def __init__(self, folder: DatasetFolder) -> None:
-        self.folder = folder
+    The records are read on first use, unless the caller has all of them at hand.
+    """
+
+    def __init__(self, folder: DatasetFolder, records: list[Record] | None = None) -> None:
+        self.folder, self._given_records = folder, records
 
     @cached_property
     def records(self) -> list[Record]:
-        return all_records(self.folder)
+        return all_records(self.folder) if self._given_records is None else self._given_records
 
     @cached_property
     def _last_seen(self) -> dict[Path, list[Record]]:
@@ -72,7 +75,7 @@ def _videos_of(entry: Source, holdings: Holdings, own_files: set[str], inputs: I
     paths = search.footage if search else []
     if not paths:
         if not holdings.has_footage_from(entry.path):
-            raise InputError(f"{entry.path} holds no videos and no folders of frames")
+            raise NoFootage(entry.path)
         inputs.absent.extend(holdings.last_seen_in(entry.path))
     if entry.id and len(paths) > 1:
         raise InputError(f"the id {entry.id} is given to {entry.path}, which holds {len(paths)} videos")

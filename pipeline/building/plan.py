@@ -1,6 +1,5 @@
 """From a manifest to jobs. Nothing heavy is imported here, so a build with nothing to do ends at once."""
 
-from collections import Counter
 from dataclasses import dataclass
 
 from dynacam.pipeline.building.inputs import Holdings, Inputs
@@ -63,7 +62,7 @@ def link_manifest(log: DecisionLog, manifest: Manifest) -> None:
 
 def _unapplied(decisions: dict[str | None, list[Decision]], others: list[Record]) -> list[str]:
     """Say which decisions this build has no job for."""
-    sources = Counter(decision.source for decision in decisions[None])
+    sources = dict.fromkeys(decision.source for decision in decisions[None])
     notes = [f"Review decisions on {name} are not applied: the dataset does not have that footage" for name in sources]
     waiting = [record.id for record in others if decisions_changed(record, decisions[record.id])]
     return notes + [f"New review decisions on {name} are not applied: this build lacks its footage" for name in waiting]

@@ -1,7 +1,7 @@
 """Why a video must be built again. A build, `--dry-run`, `status` and `release` all ask here."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, Protocol
 
 from dynacam.pipeline.dataset.folder import DatasetFolder
 from dynacam.pipeline.dataset.records import Record
@@ -10,6 +10,14 @@ from dynacam.pipeline.dataset.video_files import damage
 from dynacam.pipeline.decisions.decision import Decision, by_video
 
 NEW, OLDER_VERSION, DECISIONS_CHANGED = "it is new", "an older DynaCam built it", "its review decisions have changed"
+
+
+class _Planned(Protocol):
+    @property
+    def id(self) -> str: ...
+
+    @property
+    def inputs(self) -> dict[str, Any]: ...
 
 
 def changed_inputs(record: Record, inputs: dict[str, Any]) -> list[str]:
@@ -35,6 +43,12 @@ def reasons_to_build(
         reasons.append(OLDER_VERSION)
     reasons += [f"{name} changed" for name in changed_inputs(record, inputs)]
     return reasons + [DECISIONS_CHANGED] * decisions_changed(record, decisions)
+
+
+def stale_jobs[Job: _Planned](folder: DatasetFolder, records: list[Record], jobs: Sequence[Job]) -> list[Job]:
+    """Pick the jobs whose videos are out of date, among jobs that take no review decisions."""
+    held = {record.id: record for record in records}
+    return [job for job in jobs if reasons_to_build(folder, held.get(job.id), job.inputs)]
 
 
 def footage_by_id(records: Iterable[Record]) -> dict[str, str]:

@@ -79,7 +79,7 @@ class SynthJob:
         VideoFiles(self.folder, self.id).commit_failure("synthetic", reason)
 
 
-def plan_takes(settings: SynthSettings, folder: DatasetFolder) -> list[SynthJob]:
+def plan_takes(settings: SynthSettings, folder: DatasetFolder, records: list[Record]) -> list[SynthJob]:
     """Make a job for each scene that the settings ask for."""
     motions: list[Path] = []
     if settings.motions is not None:
@@ -99,20 +99,21 @@ def plan_takes(settings: SynthSettings, folder: DatasetFolder) -> list[SynthJob]
         SynthJob(folder, layout, number, settings, motions, backdrops, keys.get(layout, key))
         for layout, number in takes
     ]
+    held = {record.id: record for record in records}
     for job in jobs:
-        refuse_taken_id(folder, job.id, "synthetic")
+        refuse_taken_id(folder, held.get(job.id), "synthetic")
     return jobs
 
 
-def footage_manifest(folder: DatasetFolder) -> str:
+def footage_manifest(folder: DatasetFolder, records: list[Record]) -> str:
     """Give the text of a manifest of the dataset's synthetic videos. It is empty if there are none."""
-    names = (name for record in read_records(folder) for name in record.outputs if name.startswith("videos/"))
+    names = (name for record in records for name in record.outputs if name.startswith("videos/"))
     videos = [{"path": folder.root / name} for name in names]
     return manifest_text(videos, folder.root / "videos", _HEADER) if videos else ""
 
 
 def renew_footage_manifest(folder: DatasetFolder, earlier: str) -> None:
     """Write videos/manifest.yaml, unless the user has edited it. `earlier` is its text before this run."""
-    path, text = folder.root / "videos" / "manifest.yaml", footage_manifest(folder)
+    path, text = folder.root / "videos" / "manifest.yaml", footage_manifest(folder, read_records(folder))
     if text and (not path.exists() or path.read_text(encoding="utf-8", errors="replace") == earlier):
         write_text_if_changed(path, text)

@@ -10,7 +10,7 @@ from typing import Any
 from dynacam.pipeline.dataset.cache import hash_of
 from dynacam.pipeline.dataset.checksums import checksum_text
 from dynacam.pipeline.dataset.folder import CHECKSUMS, DESCRIPTION, INDEX, DatasetFolder
-from dynacam.pipeline.dataset.records import Row, read_records
+from dynacam.pipeline.dataset.records import Record, Row, read_records
 from dynacam.pipeline.errors import InputError
 from dynacam.pipeline.files import FORMAT_VERSION, atomic, content_key, read_json, write_json, write_text_if_changed
 
@@ -53,9 +53,12 @@ def is_ours(path: Path, beginning: bytes) -> bool:
     return not path.exists() or re.match(beginning, path.read_bytes()) is not None
 
 
-def write_index(folder: DatasetFolder, description: dict[str, Any]) -> None:
-    """Bring the summary files up to date. `description` holds what dataset.json says besides the videos."""
-    records = read_records(folder)
+def write_index(folder: DatasetFolder, description: dict[str, Any], records: list[Record] | None = None) -> None:
+    """Bring the summary files up to date. `description` holds what dataset.json says besides the videos.
+
+    The records are read, unless the caller has all of them at hand.
+    """
+    records = read_records(folder) if records is None else records
     versions = {"format_version": FORMAT_VERSION, "dynacam_version": version("dynacam")}
     videos = {record.id: record.facts for record in records}
     write_json(folder.root / DESCRIPTION, versions | description | versions | {"videos": videos})

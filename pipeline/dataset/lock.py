@@ -7,7 +7,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from dynacam.pipeline.dataset.folder import DESCRIPTION, INDEX, RESULT_FOLDERS, DatasetFolder
-from dynacam.pipeline.dataset.records import read_records
+from dynacam.pipeline.dataset.records import Record, read_records
 from dynacam.pipeline.dataset.recovery import recover
 from dynacam.pipeline.errors import InputError
 from dynacam.pipeline.files import is_scratch
@@ -42,12 +42,11 @@ def refuse_foreign(folder: DatasetFolder) -> None:
 
 
 @contextmanager
-def writing_dataset(folder: DatasetFolder) -> Iterator[None]:
-    """Hold a new or existing dataset for one command. Inside, every video has its record."""
+def writing_dataset(folder: DatasetFolder) -> Iterator[list[Record]]:
+    """Hold a new or existing dataset for one command, and yield the record of each video that it has."""
     refuse_foreign(folder)
     with locked(folder.root):
-        recover(folder)
-        yield
+        yield recover(folder)
 
 
 def sweep(folder: DatasetFolder) -> None:

@@ -117,9 +117,9 @@ def write_record(folder: DatasetFolder, record: Record) -> None:
     write_json(folder.record(record.id), asdict(record))
 
 
-def refuse_taken_id(folder: DatasetFolder, video: str, origin: Origin, **facts: Any) -> None:
-    """Refuse an id whose files are of another origin, or have other facts than these."""
-    if (record := read_record(folder, video)) is not None and record.outputs:
+def refuse_taken_id(folder: DatasetFolder, record: Record | None, origin: Origin, **facts: Any) -> None:
+    """Refuse an id whose present record has files of another origin, or other facts than these."""
+    if record is not None and record.outputs:
         same = record.origin == origin and all(record.facts.get(name) == value for name, value in facts.items())
         if not same:
-            raise InputError(f"{folder.root} already has another video with the id {video}; choose another --out")
+            raise InputError(f"{folder.root} already has another video with the id {record.id}; choose another --out")

@@ -168,13 +168,17 @@ def _with_unreviewed_labels(folder: DatasetFolder, record: Record) -> Record:
     return replace(record, outputs=outputs)
 
 
-def recover(folder: DatasetFolder) -> None:
+def recover(folder: DatasetFolder) -> list[Record]:
     """Write the records that a dataset lacks, and move out of `.cache` what cannot be computed again.
 
-    The caller holds the dataset's lock. If this is killed, it can be run again.
+    Gives all the records. The caller holds the dataset's lock. If this is killed, it can be run again.
     """
-    missing = missing_records(folder, read_records(folder))
-    if not folder.records.is_dir():
+    known = read_records(folder)
+    missing = missing_records(folder, known)
+    if folder.records.is_dir():
+        for record in missing:
+            write_record(folder, record)
+    else:
         current_decisions(folder, missing).save()
         places = all_footage_hints(folder, missing)
         remember_footage(folder, {sha256: paths[0] for sha256, paths in places.items() if paths[0].exists()})
@@ -183,11 +187,10 @@ def recover(folder: DatasetFolder) -> None:
         # The records appear all at once, because their folder marks the rest as done.
         staged = DatasetFolder(folder.cache / "recovered")
         staged.records.mkdir(parents=True, exist_ok=True)
+        missing = [_with_unreviewed_labels(folder, record) for record in missing]
         for record in missing:
-            write_record(staged, _with_unreviewed_labels(folder, record))
+            write_record(staged, record)
         staged.records.move(folder.records)
-        missing = []
-    for record in missing:
-        write_record(folder, record)
     for name in ("records", "set-aside", "unreviewed", "stamps", "claims", "perceive", "perceive-clip", "recovered"):
         shutil.rmtree(folder.cache / name, ignore_errors=True)
+    return sorted([*known, *missing], key=lambda record: record.id)

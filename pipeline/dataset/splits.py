@@ -4,7 +4,7 @@ from collections import defaultdict
 from dataclasses import replace
 
 from dynacam.pipeline.dataset.folder import DatasetFolder
-from dynacam.pipeline.dataset.records import Record, read_records, write_record
+from dynacam.pipeline.dataset.records import Record, write_record
 from dynacam.pipeline.settings.fields import Splits
 
 _MOST_HELD_OUT_FIRST = ("test", "val", "train")
@@ -42,17 +42,19 @@ def _with_split(record: Record, split: str, anchor: str) -> Record:
     return replace(record, rows=rows, facts=record.facts | {"split": split}, scene=scene)
 
 
-def settle_splits(folder: DatasetFolder) -> list[str]:
-    """Compare newly built videos with the rest, and rewrite the splits of their scenes. Gives a note on each move.
+def settle_splits(folder: DatasetFolder, records: list[Record]) -> tuple[list[Record], list[str]]:
+    """Compare newly built videos with the rest, and rewrite the splits of their scenes.
+
+    Gives the dataset's records as they are now, and a note on each move.
 
     A scene takes the split that the user gave one of its videos. Otherwise it keeps the one that it had, and a new
     scene draws one from the least of its hashes. A video with a split of its own always keeps it.
     """
-    records = [r for r in read_records(folder) if r.footage_sha256 and r.origin in ("footage", "regenerated")]
-    if all(record.scene.settled for record in records):
-        return []
-    notes = []
-    for group in _scenes(records):
+    filmed = [r for r in records if r.footage_sha256 and r.origin in ("footage", "regenerated")]
+    if all(record.scene.settled for record in filmed):
+        return records, []
+    by_id, notes = {record.id: record for record in records}, []
+    for group in _scenes(filmed):
         if all(record.scene.settled for record in group):
             continue
         leader = min(group, key=lambda r: (not r.scene.anchor, r.scene.anchor or r.footage_sha256))
@@ -64,5 +66,6 @@ def settle_splits(folder: DatasetFolder) -> list[str]:
             split, before = record.scene.given_split or shared, record.facts.get("split")
             if record.scene.anchor and split != before and len(group) > 1:
                 notes.append(f"{record.id} moves from {before} to {split}, to stay with other footage of its scene")
-            write_record(folder, _with_split(record, split, anchor))
-    return notes
+            by_id[record.id] = _with_split(record, split, anchor)
+            write_record(folder, by_id[record.id])
+    return list(by_id.values()), notes

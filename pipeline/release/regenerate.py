@@ -97,19 +97,20 @@ def _read(release: Path) -> tuple[_Release, dict[str, str]]:
 
 
 def plan_regeneration(
-    release: Path, footage: list[Path], folder: DatasetFolder
+    release: Path, footage: list[Path], folder: DatasetFolder, records: list[Record]
 ) -> tuple[dict[str, Any], list[RegenerateJob]]:
     """Give the dataset's description, and a job for each video. Footage is found by its content, under any name."""
     (described, checksums), theirs = _read(release), DatasetFolder(release)
-    files = [file for path in footage for file in find_footage(path, folder.root)]
+    files = [file for path in footage for file in find_footage(path, folder.root).footage]
     by_hash, jobs = {hash_of(folder, file): file.resolve() for file in files}, []
+    held = {record.id: record for record in records}
     for name, video in described.videos.items():
         labels = [theirs.source_labels(checked_name(row.source)) for row in video.rows]
         labels += [theirs.clip_labels(checked_name(row.clip)) for row in video.rows if row.clip]
         own = {theirs.name_of(file): sha256_of(file) if file.is_file() else "" for file in labels}
         if broken := [file for file, digest in own.items() if checksums.get(file) != digest]:
             raise InputError(f"{release / broken[0]} is missing or damaged; get the release again")
-        refuse_taken_id(folder, checked_name(name), "regenerated", sha256=video.facts["sha256"])
+        refuse_taken_id(folder, held.get(checked_name(name)), "regenerated", sha256=video.facts["sha256"])
         wanted, digest = video.facts["file"], video.facts["sha256"]["path"]
         namesake = next((file for file in files if file.name == wanted), None)
         problem = f"{namesake} is not the released {wanted}" if namesake else f"{wanted} is not among the footage"

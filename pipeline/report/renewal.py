@@ -5,13 +5,12 @@ from pathlib import Path
 
 from dynacam.pipeline.dataset.folder import REPORT, DatasetFolder
 from dynacam.pipeline.dataset.index import is_ours, renew
-from dynacam.pipeline.dataset.records import read_records
+from dynacam.pipeline.dataset.records import Record
 from dynacam.pipeline.files import content_key
 
 
-def renew_report(folder: DatasetFolder) -> None:
+def renew_report(folder: DatasetFolder, records: list[Record]) -> None:
     """Write report.html if the records have changed. A page of that name that is the user's own stays."""
-    records = read_records(folder)
 
     def write(path: Path) -> None:
         from dynacam.pipeline.report.page import write_report

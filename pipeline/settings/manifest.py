@@ -15,7 +15,7 @@ from ruamel.yaml.nodes import ScalarNode, SequenceNode
 
 from dynacam.pipeline.errors import InputError
 from dynacam.pipeline.files import write_text
-from dynacam.pipeline.footage_files import Search, search_footage
+from dynacam.pipeline.footage_files import Search, find_footage
 from dynacam.pipeline.settings import fields
 from dynacam.pipeline.settings.fields import Manifest
 
@@ -162,7 +162,6 @@ def init_manifest(folder: Path, path: Path) -> Search:
         raise InputError(f"{path} already exists; remove it, or choose another name with --out")
     if not folder.is_dir():
         raise InputError(f"{folder} is not a folder")
-    if not (search := search_footage(folder)).footage:
-        raise InputError(f"{folder} holds no videos and no folders of frames")
+    search = find_footage(folder)
     write_text(path, manifest_text([{"path": found} for found in search.footage], path.parent))
     return search
