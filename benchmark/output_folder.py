@@ -16,8 +16,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from filelock import FileLock, Timeout
-
+from dynacam.pipeline.dataset.lock import LOCK, take_lock
 from dynacam.pipeline.errors import InputError
 from dynacam.pipeline.files import claim_folder, sha256_of, write_json
 
@@ -70,14 +69,7 @@ def _scratch_folder(out: Path, marker: str) -> Iterator[Path]:
     if scratch.is_symlink() or scratch.is_file():
         raise InputError(f"{scratch} is in the way; move it, or choose another --out")
     created = [folder for folder in (out, *out.parents) if not folder.exists()]
-    try:
-        scratch.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise InputError(f"{out} cannot be written to: {error.strerror}") from error
-    try:
-        lock = FileLock(scratch / "lock", timeout=0).acquire()
-    except Timeout as error:
-        raise InputError(f"another command is writing to {out}") from error
+    lock = take_lock(out, scratch, "another command")
     try:
         with lock:
             _roll_back(out, marker)
@@ -87,7 +79,7 @@ def _scratch_folder(out: Path, marker: str) -> Iterator[Path]:
                 _roll_back(out, marker)
     finally:
         with suppress(OSError):
-            (scratch / "lock").unlink(missing_ok=True)
+            (scratch / LOCK).unlink(missing_ok=True)
             for folder in (scratch, *created):
                 folder.rmdir()
 

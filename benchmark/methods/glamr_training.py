@@ -3,7 +3,6 @@
 Run it as `python -m dynacam.benchmark.methods.glamr_training MOTIONS`.
 """
 
-import argparse
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +11,7 @@ from scipy.ndimage import gaussian_filter1d
 from torch import Tensor, nn
 
 from dynacam.benchmark.methods import glamr_networks as glamr
-from dynacam.benchmark.methods.training import fit, save
+from dynacam.benchmark.methods.training import fit, run_script, save
 from dynacam.pipeline import load_body
 from dynacam.pipeline.fitting.pose_space import load_pose_space
 from dynacam.pipeline.labelling.steadying import resampled
@@ -82,13 +81,5 @@ def train_glamr(folder: Path, rng: np.random.Generator) -> None:
     save(networks, glamr.WEIGHTS)
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("motions", type=Path, help="a folder of motions, whose training split is used")
-    args = parser.parse_args()
-    torch.manual_seed(0)
-    train_glamr(args.motions, np.random.default_rng(0))
-
-
 if __name__ == "__main__":
-    main()
+    run_script(train_glamr, __doc__, "MOTIONS", "a folder of motions, whose training split is used")

@@ -3,7 +3,6 @@
 Run it as `python -m dynacam.benchmark.methods.t3dp_training DATASET`.
 """
 
-import argparse
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +10,7 @@ import torch
 from torch import Tensor
 
 from dynacam.benchmark.methods import t3dp_network as t3dp
-from dynacam.benchmark.methods.training import fit, save
+from dynacam.benchmark.methods.training import fit, run_script, save
 from dynacam.pipeline import load_body, open_dataset
 from dynacam.pipeline.reprojection import with_skeletons
 from dynacam.trace_model.canvas import Canvas
@@ -60,13 +59,5 @@ def train_t3dp(dataset: Path, rng: np.random.Generator) -> None:
     save(network, t3dp.WEIGHTS)
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("dataset", type=Path, help="a synthetic dataset, whose sources are filmed afresh")
-    args = parser.parse_args()
-    torch.manual_seed(0)
-    train_t3dp(args.dataset, np.random.default_rng(0))
-
-
 if __name__ == "__main__":
-    main()
+    run_script(train_t3dp, __doc__, "DATASET", "a synthetic dataset, whose sources are filmed afresh")

@@ -1,5 +1,6 @@
 """Fit and save the small networks of the re-implemented baselines."""
 
+import argparse
 from collections.abc import Callable
 from pathlib import Path
 
@@ -27,3 +28,12 @@ def fit(network: nn.Module, loss_of: Callable[[], Tensor], steps: int, rate: flo
 def save(network: nn.Module, path: Path) -> None:
     """Save a network's weights at half precision."""
     save_file({name: value.half() for name, value in network.state_dict().items()}, path)
+
+
+def run_script(train: Callable[[Path, np.random.Generator], None], purpose: str, name: str, about: str) -> None:
+    """Call `train` with fixed seeds, on the folder that the command line gives. `name` and `about` describe that."""
+    parser = argparse.ArgumentParser(description=purpose)
+    parser.add_argument("folder", type=Path, metavar=name, help=about)
+    folder = parser.parse_args().folder
+    torch.manual_seed(0)
+    train(folder, np.random.default_rng(0))

@@ -1,7 +1,7 @@
 """Hold a folder while one command writes to it."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -12,28 +12,36 @@ from dynacam.pipeline.dataset.recovery import recover
 from dynacam.pipeline.errors import InputError
 from dynacam.pipeline.files import is_scratch
 
+LOCK = "lock"
+
+
+def take_lock(root: Path, inner: Path, holder: str) -> AbstractContextManager[object]:
+    """Create the folder `inner` of an output folder, and take the lock in it. Leaving the result's block frees it.
+
+    If it is taken already, the error says that `holder` has it.
+    """
+    try:
+        inner.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"{root} cannot be written to: {error.strerror}") from error
+    try:
+        return FileLock(inner / LOCK, timeout=0).acquire()
+    except Timeout as error:
+        raise InputError(f"{holder} is using {root}") from error
+
 
 @contextmanager
 def locked(root: Path) -> Iterator[None]:
     """Create a folder and its `.cache`, and keep other commands out of it."""
     if root.exists() and not root.is_dir():
         raise InputError(f"{root} is a file; --out needs a folder")
-    cache = DatasetFolder(root).cache
-    try:
-        cache.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise InputError(f"{root} cannot be written to: {error.strerror}") from error
-    try:
-        lock = FileLock(cache / "lock", timeout=0).acquire()
-    except Timeout as error:
-        raise InputError(f"another build is using {root}") from error
-    with lock:
+    with take_lock(root, DatasetFolder(root).cache, "another build"):
         yield
 
 
 def refuse_foreign(folder: DatasetFolder) -> None:
     """Refuse a folder that is no dataset, but has files where a dataset's belong."""
-    begun = (folder.records.is_dir() and (folder.cache / "lock").exists()) or (folder.cache / "records").is_dir()
+    begun = (folder.records.is_dir() and (folder.cache / LOCK).exists()) or (folder.cache / "records").is_dir()
     if not folder.root.is_dir() or begun or folder.description() or read_records(folder):
         return
     for name in (DESCRIPTION, INDEX, "sources", "clips", folder.records.name, folder.footage_hints.name):
