@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from dynacam import flows
-from dynacam.cli.options import checked, given
+from dynacam.cli.options import checked, given, settings_from
 from dynacam.cli.report import list_problems, report
 from dynacam.pipeline.building.inputs import Holdings
 from dynacam.pipeline.cores import available_cores
@@ -56,7 +56,7 @@ def build(args: Namespace) -> int:
 
 
 def synth(args: Namespace) -> int:
-    settings = checked(SynthSettings, given(args, SynthSettings))
+    settings = settings_from(args, SynthSettings)
     if settings.scenes + settings.travelling == 0:
         raise InputError("there is nothing to render: --scenes and --travelling are both 0")
     return report(flows.synth(settings, args.out, args.workers, args.prune, args.cluster), args.out)

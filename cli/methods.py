@@ -2,13 +2,13 @@
 
 import sys
 from argparse import Namespace
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 
-from dynacam.benchmark.methods.interface import Settings
+from dynacam.benchmark.methods.settings import Settings
+from dynacam.cli.options import settings_from
 from dynacam.cli.report import list_problems
 from dynacam.pipeline.errors import InputError, require_extra
 
@@ -16,29 +16,9 @@ from dynacam.pipeline.errors import InputError, require_extra
 def train(args: Namespace) -> int:
     require_extra("train", "accelerate", "training")
     from dynacam.pipeline.settings.manifest import SUFFIXES
-    from dynacam.trace_model.settings import PRESETS
-    from dynacam.trace_model.trainer import Training
+    from dynacam.trace_model.run_settings import PresetChoice, Training
 
-    if args.seed < 0:
-        raise InputError("--seed: expected 0 or more")
-    preset, off = PRESETS[args.preset], [part.replace("-", "_") for part in args.without]
-    design = preset.architecture.single_frame() if "temporal" in off else preset.architecture
-    stages = preset.stages
-    if "temporal" in off:
-        stages = tuple(stage for stage in stages if not stage.temporal) or stages
-    changes = {"architecture": design.model_copy(update=dict.fromkeys(off, False)), "stages": stages}
-    job = Training(
-        tuple(args.datasets),
-        preset.model_copy(update=changes | {"steps": args.steps or preset.steps}),
-        seed=args.seed,
-        fresh=not args.fixed_clips,
-        split=None if args.split == "all" else args.split,
-        shares=args.shares and tuple(args.shares),
-        smpl=args.smpl,
-        backbone=args.backbone,
-        flow=args.flow,
-        start_from=args.start_from,
-    )
+    job = settings_from(args, Training, datasets=args.datasets, preset=settings_from(args, PresetChoice).resolved())
     say, whole = partial(print, flush=True), True
     if any(path.suffix.lower() in SUFFIXES for path in args.datasets):
         from dynacam.flows.experiment import experiment
@@ -54,20 +34,11 @@ def train(args: Namespace) -> int:
     return 0 if whole else 1
 
 
-def _settings(args: Namespace) -> Settings:
-    for path in filter(None, (args.checkpoint, args.smpl)):
-        if not path.exists():
-            raise InputError(f"{path} does not exist")
-    return Settings(
-        not args.no_intrinsics, args.first_boxes, None, args.online, args.models, args.checkpoint, args.smpl
-    )
-
-
 def predict(args: Namespace) -> int:
     from dynacam.benchmark.methods.predict import predict_dataset, predict_video
     from dynacam.pipeline.dataset.folder import DESCRIPTION
 
-    settings, box = replace(_settings(args), subjects=args.subjects), args.box and np.array(args.box)
+    settings, box = settings_from(args, Settings), args.box and np.array(args.box)
     if not args.input.exists():
         raise InputError(f"{args.input} does not exist")
     if (args.input / DESCRIPTION).exists():
@@ -96,9 +67,9 @@ def leaderboard(args: Namespace) -> int:
     from dynacam.flows.leaderboard import run_leaderboard
 
     methods = args.methods if args.methods is not None else [] if args.predictions else default_names()
-    entries = [_entry(text) for text in args.predictions]
+    settings, entries = settings_from(args, Settings), [_entry(text) for text in args.predictions]
     done = run_leaderboard(
-        args.dataset, args.out, methods, _settings(args), entries, args.protocol, args.split, args.workers, args.cluster
+        args.dataset, args.out, methods, settings, entries, args.protocol, args.split, args.workers, args.cluster
     )
     for ranking in done.rankings:
         print(f"## {heading(ranking)}\n\n{as_markdown(tables_of(ranking)[0])}")

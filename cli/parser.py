@@ -25,6 +25,14 @@ def _add_workers(parser: argparse.ArgumentParser, what: str) -> None:
     parser.add_argument("--cluster", metavar="ADDRESS", help="work on this Ray cluster: HOST:PORT, or auto")
 
 
+def _add_settings(parser: argparse.ArgumentParser, command: str, argv: Sequence[str], but: Sequence[str] = ()) -> None:
+    """Add the options of a command's settings. Those take a moment to import, so only the chosen command gets them."""
+    if argv[:1] == [command]:
+        from dynacam.cli.options import add_options
+
+        add_options(parser, command, but)
+
+
 def _add_building(commands: Any, argv: Sequence[str]) -> None:
     build = commands.add_parser("build", help="label footage and cut moving-camera clips from it")
     build.add_argument(
@@ -33,11 +41,7 @@ def _add_building(commands: Any, argv: Sequence[str]) -> None:
     synth = commands.add_parser("synth", help="render synthetic scenes with exact labels")
     for name, parser in {"build": build, "synth": synth}.items():
         parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="the dataset's folder")
-        # The settings classes take a moment to import, so only the chosen command gets its options.
-        if argv[:1] == [name]:
-            from dynacam.cli.options import add_options
-
-            add_options(parser, name)
+        _add_settings(parser, name, argv)
         _add_workers(parser, "videos")
         parser.add_argument("--prune", action="store_true", help="remove videos that this command does not name")
     build.add_argument("--dry-run", action="store_true", help="say what would be built, and estimate time and disk")
@@ -74,7 +78,6 @@ def _add_dataset_commands(commands: Any) -> None:
 def _add_scoring_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--protocol", metavar="NAME", help=f"{PROTOCOLS} (default: dynacam; motchallenge for its text)")
     parser.add_argument("--split", choices=_SPLITS, help="default: all clips")
-    parser.add_argument("--smpl", type=Path, metavar="PATH", help="your SMPL model, or a folder of all three genders")
 
 
 def _add_scoring(commands: Any) -> None:
@@ -83,6 +86,7 @@ def _add_scoring(commands: Any) -> None:
     for name in ("truth", "predictions"):
         score.add_argument(name, type=Path, metavar=name.upper(), help="a folder, a labels.npz or MOT text")
     _add_scoring_options(score)
+    score.add_argument("--smpl", type=Path, metavar="PATH", help="your SMPL model, or a folder of all three genders")
     score.add_argument("--json", action="store_true", help="print one JSON object")
 
     bring = commands.add_parser("import", help="read another project's truth or predictions")
@@ -115,30 +119,14 @@ def _add_scoring(commands: Any) -> None:
     export.add_argument("--smpl", type=Path, metavar="FILE", help="refit shapes to your SMPL model")
 
 
-def _add_methods(commands: Any) -> None:
+def _add_methods(commands: Any, argv: Sequence[str]) -> None:
     train = commands.add_parser("train", help="train the re-implementation of TRACE")
     train.set_defaults(run="methods.train")
     train.add_argument("datasets", type=Path, nargs="+", metavar="DATASET", help="or a manifest, to build it first")
     train.add_argument("--out", type=Path, required=True, metavar="RUN", help="the same command goes on from there")
-    train.add_argument("--preset", choices=["small", "paper"], default="small")
-    train.add_argument("--steps", type=_positive, metavar="N", help="default: the preset's")
-    train.add_argument("--seed", type=int, default=0, metavar="N")
-    train.add_argument("--shares", type=float, nargs="+", metavar="X", help="each dataset's part of the samples")
-    train.add_argument("--split", choices=[*_SPLITS, "all"], default="train", help="to train on (default train)")
+    _add_settings(train, "train", argv)
     train.add_argument("--val", type=Path, metavar="DATASET", help="to validate on (default: the val splits)")
-    train.add_argument("--fixed-clips", action="store_true", help="use the datasets' clips, not fresh camera paths")
-    train.add_argument(
-        "--without",
-        nargs="+",
-        default=[],
-        choices=["motion-offsets", "world", "camera-motion", "temporal"],
-        help="parts to leave out; without temporal, it is a single-frame model like BEV",
-    )
-    train.add_argument("--from", dest="start_from", type=Path, metavar="RUN", help="start from these weights")
-    train.add_argument("--backbone", type=Path, metavar="FILE", help="timm's weights or a BEV checkpoint")
-    train.add_argument("--flow", type=Path, metavar="FILE", help="torchvision's RAFT weights")
     train.add_argument("--cluster", metavar="ADDRESS", help="build and score a manifest on this Ray cluster")
-    train.add_argument("--smpl", type=Path, metavar="FILE", help="your SMPL model, in place of the open body")
 
     predict = commands.add_parser("predict", help="run a method on a dataset or a video")
     predict.set_defaults(run="methods.predict")
@@ -146,9 +134,8 @@ def _add_methods(commands: Any) -> None:
     predict.add_argument("--method", required=True, metavar="NAME | MANIFEST", help=f"{METHODS}, or an outside command")
     predict.add_argument("--out", type=Path, required=True, metavar="DIR")
     predict.add_argument("--split", choices=_SPLITS, help="default: all clips")
-    predict.add_argument("--smpl", type=Path, metavar="PATH", help="if the checkpoint or the importer needs it")
+    _add_settings(predict, "predict", argv)
     predict.add_argument("--fov", dest="fov_deg", type=float, metavar="DEG", help="a video's, at its first frame")
-    predict.add_argument("--subjects", type=_positive, metavar="N", help="follow the nearest N of the first frame")
     predict.add_argument(
         "--box", type=float, nargs=4, action="append", metavar=("X1", "Y1", "X2", "Y2"), help="follow this person"
     )
@@ -165,14 +152,8 @@ def _add_methods(commands: Any) -> None:
         "--methods", nargs="*", metavar="NAME | MANIFEST", help="to run (default: all, unless --predictions is given)"
     )
     _add_scoring_options(board)
+    _add_settings(board, "leaderboard", argv, but=["subjects"])
     _add_workers(board, "clips")
-
-    for parser in (predict, board):
-        parser.add_argument("--checkpoint", type=Path, metavar="RUN", help="for trace (default: the shipped model)")
-        parser.add_argument("--models", choices=["auto", "paper", "portable"], default="auto", help="default auto")
-        parser.add_argument("--online", action="store_true", help="trace and t3dp-reimpl use no later frame")
-        parser.add_argument("--no-intrinsics", action="store_true", help="give methods the video alone")
-        parser.add_argument("--first-boxes", action="store_true", help="give methods the first frame's true boxes")
 
 
 def parser_for(argv: Sequence[str]) -> argparse.ArgumentParser:
@@ -195,5 +176,5 @@ def parser_for(argv: Sequence[str]) -> argparse.ArgumentParser:
     _add_building(commands, argv)
     _add_dataset_commands(commands)
     _add_scoring(commands)
-    _add_methods(commands)
+    _add_methods(commands, argv)
     return parser

@@ -11,12 +11,13 @@ configure_prefect()
 from prefect import flow, task  # noqa: E402
 from prefect.cache_policies import NO_CACHE  # noqa: E402
 
-from dynacam.benchmark.methods.interface import Settings  # noqa: E402
+from dynacam.benchmark.methods.settings import Settings  # noqa: E402
 from dynacam.flows import leaderboard, training, update  # noqa: E402
 from dynacam.flows.server import prefect_server  # noqa: E402
 from dynacam.pipeline.dataset.reader import open_dataset  # noqa: E402
 from dynacam.pipeline.settings.manifest import SUFFIXES  # noqa: E402
-from dynacam.trace_model.trainer import Training, claim_run  # noqa: E402
+from dynacam.trace_model.run_settings import Training  # noqa: E402
+from dynacam.trace_model.trainer import claim_run  # noqa: E402
 
 
 def experiment(

@@ -9,8 +9,8 @@ from dynacam.benchmark.leaderboard.gather import STILL, leaderboard
 from dynacam.benchmark.leaderboard.publish import MARKER
 from dynacam.benchmark.leaderboard.standings import Ranking
 from dynacam.benchmark.methods.catalog import method_named
-from dynacam.benchmark.methods.interface import Settings
 from dynacam.benchmark.methods.running import MethodRun, dataset_jobs
+from dynacam.benchmark.methods.settings import Settings
 from dynacam.pipeline.dataset.lock import locked
 from dynacam.pipeline.errors import InputError
 from dynacam.pipeline.files import checked_name, claim_folder, write_json

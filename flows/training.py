@@ -13,9 +13,10 @@ from dynacam.pipeline.dataset.reader import Clip
 from dynacam.pipeline.labels import Labels
 from dynacam.trace_model import inference, trainer
 from dynacam.trace_model.network.trace import Trace
+from dynacam.trace_model.run_settings import Training
 
 
-def train(job: trainer.Training, out: Path, val: Path | None = None, say: Callable[[str], None] = print) -> None:
+def train(job: Training, out: Path, val: Path | None = None, say: Callable[[str], None] = print) -> None:
     """Train a model. It is validated on all of `val`, or else on the datasets' own val splits."""
     clips = validation.validation_clips([val], None) if val else validation.validation_clips(job.datasets, "val")
 

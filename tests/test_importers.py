@@ -18,7 +18,6 @@ from dynacam.benchmark.evaluate import evaluate
 from dynacam.benchmark.importers import predictions, truth
 from dynacam.benchmark.importers.convert import Options, in_first_camera
 from dynacam.benchmark.points import in_camera, released_points
-from dynacam.cli import parser
 from dynacam.pipeline import load_body, open_dataset
 from dynacam.pipeline.errors import InputError
 from dynacam.pipeline.geometry import rotations
@@ -93,18 +92,6 @@ def pictures(folder, names, size=(64, 48)):
     folder.mkdir(parents=True, exist_ok=True)
     for name in names:
         cv2.imwrite(str(folder / name), texture(0)[: size[1], : size[0]])
-
-
-def test_the_commands_lists_match_the_code():
-    from dynacam.benchmark.exporters.export import WRITERS
-    from dynacam.benchmark.methods.catalog import BUNDLED
-    from dynacam.benchmark.protocols.catalog import PROTOCOLS
-
-    assert parser.TRUTH_FORMATS.split() == list(truth.READERS)
-    assert parser.PREDICTION_FORMATS.split() == list(predictions.READERS)
-    assert parser.EXPORT_FORMATS.split() == list(WRITERS)
-    assert parser.PROTOCOLS.split() == [protocol.name for protocol in PROTOCOLS]
-    assert parser.METHODS.split() == [method.name for method in BUNDLED]
 
 
 def three_dpw(scene, genders="mm"):

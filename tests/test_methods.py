@@ -13,9 +13,10 @@ from scoring import scored, steady
 from dynacam.benchmark import metrics
 from dynacam.benchmark.methods import catalog, glamr, t3dp, t3dp_network
 from dynacam.benchmark.methods.glamr_networks import local_joints
-from dynacam.benchmark.methods.interface import Method, Settings, Task
+from dynacam.benchmark.methods.interface import Method, Task
 from dynacam.benchmark.methods.outside import Declaration
 from dynacam.benchmark.methods.predict import predict_dataset
+from dynacam.benchmark.methods.settings import Settings
 from dynacam.benchmark.methods.still import standing_still
 from dynacam.pipeline import Labels, open_dataset
 from dynacam.pipeline.cameras.shot_cameras import ShotCameras

@@ -14,8 +14,9 @@ from scoring import scored
 from dynacam.pipeline import open_dataset
 from dynacam.pipeline.errors import InputError
 from dynacam.trace_model import inference, weights
+from dynacam.trace_model.run_settings import Training
 from dynacam.trace_model.settings import PRESETS
-from dynacam.trace_model.trainer import Training, train
+from dynacam.trace_model.trainer import train
 
 SMALL = PRESETS["small"]
 

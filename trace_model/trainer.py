@@ -7,7 +7,6 @@ import math
 import time
 from collections.abc import Callable, Iterator
 from copy import copy
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +26,7 @@ from dynacam.trace_model.hardware import precision
 from dynacam.trace_model.losses.objective import Objective
 from dynacam.trace_model.monitor import LOG_FILE, Monitor
 from dynacam.trace_model.network.trace import Trace
+from dynacam.trace_model.run_settings import Training
 from dynacam.trace_model.settings import Preset, Stage
 
 Validate = Callable[[Trace], dict[str, float | None]]
@@ -34,27 +34,6 @@ STATE_FILE = "state.safetensors"
 _WARM_UP_STEPS = 100
 _FINE_TUNING_SHARE = 0.15
 """Parts that an earlier stage has already trained get this share of the learning rate."""
-
-
-@dataclass(frozen=True)
-class Training:
-    """This describes a training run: its data, its preset and its starting weights."""
-
-    datasets: tuple[Path, ...]
-    preset: Preset
-    seed: int = 0
-    fresh: bool = True
-    split: str | None = "train"
-    shares: tuple[float, ...] | None = None
-    augment: bool = True
-    smpl: Path | None = None
-    backbone: Path | None = None
-    flow: Path | None = None
-    start_from: Path | None = None
-    """This checkpoint's weights replace the pretrained ones wherever their names and shapes match."""
-    loaders: int | None = None
-    save_every_s: float = 60.0
-    validations: int = 4
 
 
 def _schedule(preset: Preset, total: int) -> list[tuple[Stage, range]]:

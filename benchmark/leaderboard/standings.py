@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from dynacam.benchmark.methods.interface import USUAL_TRACK
+from dynacam.benchmark.methods.settings import USUAL_TRACK
 from dynacam.benchmark.results import HIGHER_IS_BETTER, Result, Scores, mean_of
 from dynacam.pipeline.errors import InputError
 

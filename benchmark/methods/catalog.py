@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from dynacam.benchmark.methods import outside, still
-from dynacam.benchmark.methods.interface import Method, Settings, Task
+from dynacam.benchmark.methods.interface import Method, Task
+from dynacam.benchmark.methods.settings import Settings
 from dynacam.pipeline.errors import InputError
 from dynacam.pipeline.files import content_key, sha256_of
 from dynacam.pipeline.fitting.settings import FitSettings

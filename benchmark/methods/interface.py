@@ -9,31 +9,11 @@ from typing import Any, Literal
 
 import numpy as np
 
+from dynacam.benchmark.methods.settings import Settings
 from dynacam.pipeline.geometry.cameras import Pinhole, Size, assumed_intrinsics
 from dynacam.pipeline.labels import Labels
-from dynacam.pipeline.models.catalog import ModelSet
 from dynacam.pipeline.video.decode import Video, decode, probe
 from dynacam.pipeline.video.frames import Frame
-
-USUAL_TRACK = "the video and its first intrinsics"
-
-
-@dataclass(frozen=True)
-class Settings:
-    """What a run gives to every one of its methods."""
-
-    intrinsics: bool = True
-    first_boxes: bool = False
-    subjects: int | None = None
-    online: bool = False
-    models: ModelSet = "auto"
-    checkpoint: Path | None = None
-    smpl: Path | None = None
-
-    @property
-    def given(self) -> str:
-        known = USUAL_TRACK if self.intrinsics else "the video alone"
-        return known + ", with the first frame's boxes" * self.first_boxes
 
 
 @dataclass

@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from dynacam.benchmark.bodies import Bodies
-from dynacam.benchmark.methods.interface import Settings
 from dynacam.benchmark.methods.running import ClipJob, MethodRun, dataset_jobs
+from dynacam.benchmark.methods.settings import Settings
 from dynacam.pipeline.building.job import WorkerContext
 from dynacam.pipeline.cores import available_cores
 from dynacam.pipeline.errors import InputError

@@ -13,7 +13,8 @@ import numpy as np
 
 from dynacam.benchmark.inputs import label_files
 from dynacam.benchmark.methods.catalog import method_named
-from dynacam.benchmark.methods.interface import Settings, Task
+from dynacam.benchmark.methods.interface import Task
+from dynacam.benchmark.methods.settings import Settings
 from dynacam.benchmark.methods.subjects import chosen
 from dynacam.benchmark.points import boxes_of
 from dynacam.benchmark.prediction_folder import PredictionFolder

@@ -30,10 +30,14 @@ PANORAMA_MOVES: tuple[Move, ...] = ("follow", "pan_past", "zoom", "handover", "s
 
 @dataclass(frozen=True)
 class Option:
-    """Marks a field as an option of the command line too. The flag is the field's name without its unit."""
+    """Marks a field as an option of the command line too. The option of a true-or-false field reverses its default."""
 
     help: str
     metavar: str | None = None
+    flag: str | None = None
+    """By default, the flag is the field's name without its unit."""
+    choices: tuple[str, ...] | None = None
+    """By default, these are the values of the field's `Literal`."""
 
 
 def _existing(path: Path, info: ValidationInfo) -> Path:
