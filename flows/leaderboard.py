@@ -9,7 +9,7 @@ from dynacam.benchmark.leaderboard.gather import STILL, leaderboard
 from dynacam.benchmark.leaderboard.publish import MARKER
 from dynacam.benchmark.leaderboard.standings import Ranking
 from dynacam.benchmark.methods.catalog import method_named
-from dynacam.benchmark.methods.running import MethodRun, dataset_jobs
+from dynacam.benchmark.methods.running import MethodRun, clear_stale, dataset_jobs
 from dynacam.benchmark.methods.settings import Settings
 from dynacam.pipeline.dataset.lock import locked
 from dynacam.pipeline.errors import InputError
@@ -50,7 +50,7 @@ def run_leaderboard(
         with locked(out):
             if not (out / MARKER).exists():
                 write_json(out / MARKER, {})
-            if pending := [job for job in jobs if job.pending()]:
+            if pending := clear_stale(jobs):
                 from dynacam.flows.jobs import run_jobs
 
                 run_jobs(pending, out.absolute(), workers, cluster)

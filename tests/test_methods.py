@@ -3,23 +3,28 @@ import shutil
 import sys
 import time
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
-from helpers import dynacam, fit, observe, scene_truth
+from helpers import command, contents, dynacam, fit, observe, scene_truth
 from scipy.spatial.transform import Rotation
 from scoring import scored, steady
 
 from dynacam.benchmark import metrics
-from dynacam.benchmark.methods import catalog, glamr, t3dp, t3dp_network
+from dynacam.benchmark.methods import catalog, glamr, running, t3dp, t3dp_network
 from dynacam.benchmark.methods.glamr_networks import local_joints
 from dynacam.benchmark.methods.interface import Method, Task
 from dynacam.benchmark.methods.outside import Declaration
-from dynacam.benchmark.methods.predict import predict_dataset
+from dynacam.benchmark.methods.predict import predict_dataset, predict_video
 from dynacam.benchmark.methods.settings import Settings
 from dynacam.benchmark.methods.still import standing_still
 from dynacam.pipeline import Labels, open_dataset
 from dynacam.pipeline.cameras.shot_cameras import ShotCameras
+from dynacam.pipeline.dataset.folder import DatasetFolder
+from dynacam.pipeline.dataset.index import write_index
+from dynacam.pipeline.dataset.records import Record, Row, write_record
+from dynacam.pipeline.errors import InputError
 from dynacam.pipeline.geometry import rotations
 from dynacam.pipeline.geometry.cameras import Pinhole, intrinsics
 from dynacam.pipeline.labelling.steadying import resampled
@@ -160,6 +165,10 @@ def spy(task):
 SPY = Method("spy", spy)
 
 
+def no_one(task):
+    return Labels(np.arange(36) / 15, np.zeros(0, int), np.zeros(0, int))
+
+
 def test_a_package_adds_a_method_which_gets_only_what_is_allowed(synthetic, tmp_path, monkeypatch):
     (info := tmp_path / "spy-1.dist-info").mkdir()
     (info / "METADATA").write_text("Name: spy\nVersion: 1\n")
@@ -207,6 +216,64 @@ def test_bodies_and_odometry_from_two_programs_are_composed(synthetic, tmp_path)
     assert np.allclose(Labels.load(tmp_path / "out/clips/street-c000/labels.npz").root_world, [0.5, 0, 5])
 
 
+@pytest.fixture
+def two_splits(synthetic, tmp_path):
+    """The synthetic dataset, with a copy of its test clip as the val clip `other`."""
+    folder = DatasetFolder(shutil.copytree(synthetic, tmp_path / "data"))
+    shutil.copytree(folder.root / "clips/street-c000", folder.root / "clips/other")
+    write_record(folder, Record("other", "synthetic", [Row("other", "other", "val", "ok", "", "other", "rotating")]))
+    write_index(folder, {})
+    return folder.root
+
+
+def files_in(folder):
+    return {path.relative_to(folder).as_posix() for path in folder.glob("*/**/*.*")}
+
+
+@pytest.mark.parametrize("start", ["predict --method camera-frame", "leaderboard --methods camera-frame"])
+def test_a_run_leaves_no_result_of_another_split_and_keeps_the_users_files(two_splits, tmp_path, start, monkeypatch):
+    monkeypatch.setattr(running, "method_named", lambda name: Method(name, no_one))
+    name, *method = start.split()
+    command(name, two_splits, "--out", tmp_path / "out", "--split", "val", *method)
+    (out,) = (file.parent for file in tmp_path.rglob("predictions.json"))
+    shutil.copytree(out / "clips/other", out / "clips/mine")
+    for file in ("clips/other/overlay.mp4", "clips/other/notes.txt"):
+        (out / file).touch()
+    command(name, two_splits, "--out", tmp_path / "out", "--split", "test", *method)
+    assert files_in(out) == {"clips/street-c000/labels.npz", "clips/mine/labels.npz", "clips/other/notes.txt"}
+
+    shutil.copy(two_splits / "clips/other/labels.npz", out / "clips/other")
+    before = contents(out)
+    refused = command(name, two_splits, "--out", tmp_path / "out", "--split", "val", *method, status=2)
+    assert "is not a result of camera-frame" in refused and contents(out) == before
+
+
+def test_a_stopped_run_leaves_no_outdated_result_or_log(two_splits, tmp_path, monkeypatch):
+    def predict(run, version, split=None):
+        monkeypatch.setattr(running, "method_named", lambda name: Method(name, run, version=lambda settings: version))
+        return predict_dataset(two_splits, "m", tmp_path / "out", Settings(), split)
+
+    predict(no_one, 1)
+    with pytest.raises(KeyboardInterrupt):
+        predict(mock.Mock(side_effect=KeyboardInterrupt), 2)
+    assert not files_in(tmp_path / "out")
+    assert "ZeroDivisionError" in predict(lambda task: 1 / 0, 2, "val")["other"]
+    predict(no_one, 2, "test")
+    assert files_in(tmp_path / "out") == {"clips/street-c000/labels.npz"}
+
+
+def test_videos_add_up_in_a_folder_but_versions_do_not_mix(two_splits, tmp_path, monkeypatch):
+    def predict(clip, version):
+        monkeypatch.setattr(running, "method_named", lambda name: Method(name, no_one, version=lambda _: version))
+        predict_video(two_splits / "clips" / clip / "video.mp4", "m", tmp_path / "out", Settings(), overlay=False)
+        return set(json.loads((tmp_path / "out/predictions.json").read_text())["seconds"])
+
+    assert predict("other", 1) == predict("other", 2) == {"other"}
+    assert predict("street-c000", 2) == {"other", "street-c000"}
+    with pytest.raises(InputError, match="another version"):
+        predict("other", 3)
+
+
 def test_the_shipped_manifests_are_valid(tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path))
     for folder in ("DPVO", "GLAMR", "WHAM", "GVHMR", "tram"):
@@ -225,7 +292,7 @@ def test_one_command_runs_and_ranks_every_method_and_resumes(synthetic, tmp_path
         declared(tmp_path, "boxer", boxes, "{video}", "{out}"),
         declared(tmp_path, "broken", "raise SystemExit('no luck')"),
     )
-    command = (
+    arguments = (
         "leaderboard",
         dataset,
         "--out",
@@ -236,7 +303,7 @@ def test_one_command_runs_and_ranks_every_method_and_resumes(synthetic, tmp_path
         *catalog.default_names(),
         *outsiders,
     )
-    done = dynacam(*command)
+    done = dynacam(*arguments)
     assert done.returncode == 1 and done.stderr.count("failed on") == 1, done.stderr
     assert "no luck" in (tmp_path / "board/predictions/broken/logs/street-c000.log").read_text()
 
@@ -251,5 +318,5 @@ def test_one_command_runs_and_ranks_every_method_and_resumes(synthetic, tmp_path
     assert entries["dynacam"]["frames_per_s"] < entries["bytetrack"]["frames_per_s"] and entries["trace"]["hardware"]
 
     results = {path: path.stat().st_mtime_ns for path in (tmp_path / "board").rglob("labels.npz")}
-    assert dynacam(*command[:-1]).returncode == 0
+    assert dynacam(*arguments[:-1]).returncode == 0
     assert results == {path: path.stat().st_mtime_ns for path in results}

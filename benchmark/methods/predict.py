@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from dynacam.benchmark.bodies import Bodies
-from dynacam.benchmark.methods.running import ClipJob, MethodRun, dataset_jobs
+from dynacam.benchmark.methods.running import ClipJob, MethodRun, clear_stale, dataset_jobs
 from dynacam.benchmark.methods.settings import Settings
 from dynacam.pipeline.building.job import WorkerContext
 from dynacam.pipeline.cores import available_cores
@@ -19,21 +19,24 @@ from dynacam.pipeline.video.decode import Video, probe
 from dynacam.pipeline.viz.overlay import write_video_overlay
 
 
-def _run(jobs: Sequence[ClipJob], method_run: MethodRun, overlay: bool, progress: Progress) -> dict[str, str]:
-    """Run a method on clips. Gives each clip with the reason why it failed, or an empty one."""
+def _run(
+    jobs: Sequence[ClipJob], method_run: MethodRun, overlay: bool, progress: Progress, others: Sequence[str] = ()
+) -> dict[str, str]:
+    """Run a method on clips. Gives each clip with the reason why it failed, or an empty one.
+
+    `others` are earlier clips that stay in the folder. Without any, it is left with only these clips.
+    """
+    pending = {job.id for job in clear_stale(jobs, keep_others=bool(others))}
     for done, job in enumerate(jobs):
-        file = method_run.folder.file(job.id)
-        if job.pending():
+        if job.id in pending:
             progress(job.id, done, len(jobs))
-            file.with_name("overlay.mp4").unlink(missing_ok=True)
             job.run(WorkerContext(available_cores()))
-        if overlay and file.exists() and not file.with_name("overlay.mp4").exists():
+        file, overlay_file = method_run.folder.file(job.id), method_run.overlay(job.id)
+        if overlay and file.exists() and not overlay_file.exists():
             labels = Labels.load(file)
-            write_video_overlay(
-                job.video, labels, Bodies(job.settings.smpl).of(labels, -1), file.with_name("overlay.mp4")
-            )
+            write_video_overlay(job.video, labels, Bodies(job.settings.smpl).of(labels, -1), overlay_file)
     outcome = dict.fromkeys((job.id for job in jobs), "")
-    for clip in method_run.close(list(outcome)):
+    for clip in outcome.keys() & method_run.close([*others, *outcome]):
         last = method_run.log(clip).read_text(encoding="utf-8", errors="replace").splitlines()[-1]
         outcome[clip] = f"{last} (see {method_run.log(clip)})"
     return outcome
@@ -48,6 +51,7 @@ def predict_dataset(
     overlay: bool = False,
     progress: Progress = silent,
 ) -> dict[str, str]:
+    """Run a method on a dataset's clips. Its results for any other clip are removed from `out`."""
     method_run = MethodRun.of(method, out, settings)
     return _run(dataset_jobs(dataset, split, settings, [method_run]), method_run, overlay, progress)
 
@@ -61,7 +65,7 @@ def predict_video(
     boxes_first: np.ndarray | None = None,
     overlay: bool = True,
 ) -> dict[str, str]:
-    """Run a method on one video or folder of frames. `fov_deg` is horizontal."""
+    """Run a method on one video or folder of frames. Its results for other videos stay. `fov_deg` is horizontal."""
     found = probe(Video(video))
     if found.mapping is not None:
         raise InputError(f"{video.name} is a panorama; cut clips from it with `dynacam build` first")
@@ -74,4 +78,7 @@ def predict_video(
     method_run = MethodRun.of(method, out, settings)
     # A dataset's clips all have one file name.
     name = video.absolute().parent.name if video.name == "video.mp4" else video.absolute().stem
-    return _run([ClipJob(name, video, None, settings, (method_run,), K, boxes_first)], method_run, overlay, silent)
+    if others := method_run.other_clips([name]):
+        method_run.refuse_other_version()
+    job = ClipJob(name, video, None, settings, (method_run,), K, boxes_first)
+    return _run([job], method_run, overlay, silent, others)

@@ -3,7 +3,8 @@
 import platform
 import sys
 import traceback
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -11,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from dynacam.benchmark.inputs import label_files
+from dynacam.benchmark.inputs import PREDICTIONS, label_files
 from dynacam.benchmark.methods.catalog import method_named
 from dynacam.benchmark.methods.interface import Task
 from dynacam.benchmark.methods.settings import Settings
@@ -21,7 +22,7 @@ from dynacam.benchmark.prediction_folder import PredictionFolder
 from dynacam.pipeline.building.job import WorkerContext
 from dynacam.pipeline.dataset.folder import DESCRIPTION
 from dynacam.pipeline.errors import InputError
-from dynacam.pipeline.files import content_key, sha256_of, write_text
+from dynacam.pipeline.files import checked_name, content_key, read_json, sha256_of, write_text
 from dynacam.pipeline.footage_files import frame_files
 from dynacam.pipeline.labels import Labels
 
@@ -42,9 +43,12 @@ def _hardware(threads: int) -> str:
 
 @dataclass(frozen=True)
 class MethodRun:
-    """A method, with the folder that its predictions go into. The method travels to workers by its name."""
+    """A method, with the folder that its predictions go into."""
 
     method: str
+    """The name or manifest by which workers find the method."""
+    name: str
+    """The method's own name, which its results carry."""
     folder: PredictionFolder
     version: Any
 
@@ -54,18 +58,62 @@ class MethodRun:
         note = method.note + ", online" * (settings.online and method.can_be_online)
         facts = {"method": method.name, "given": settings.given, "note": note, "role": method.role}
         folder = PredictionFolder(out, facts | {"shares_labeller": method.shares_labeller})
-        return cls(name, folder, method.version(settings))
+        return cls(name, method.name, folder, method.version(settings))
 
     def log(self, clip: str) -> Path:
         return self.folder.root / "logs" / f"{clip}.log"
+
+    def overlay(self, clip: str) -> Path:
+        return self.folder.file(clip).with_name("overlay.mp4")
+
+    def _earlier(self) -> dict[str, Any]:
+        """Give what the last finished run wrote about the folder."""
+        return read_json(self.folder.root / PREDICTIONS) or {}
+
+    def _key_of(self, clip: str) -> str | None:
+        """Give the key of a clip's result, or None if the file in its place is not this method's."""
+        try:
+            meta = Labels.load(self.folder.file(clip)).meta
+        except InputError:
+            return None
+        return meta.get("key") if (meta.get("method"), meta.get("clip_id")) == (self.name, clip) else None
+
+    def is_current(self, clip: str, key: str) -> bool:
+        """Tell whether a clip has the result with this key. Someone else's file in its place is refused."""
+        if not (file := self.folder.file(clip)).exists():
+            return False
+        if (found := self._key_of(clip)) is None:
+            raise InputError(f"{file} is not a result of {self.name}; move it, or choose another --out")
+        return found == key
+
+    def other_clips(self, clips: Collection[str]) -> list[str]:
+        """List the clips besides these that the method has a result or a failure for."""
+        places = {file.parent.name for file in self.folder.root.glob("clips/[!.]*/labels.npz")} - set(clips)
+        failed = set(map(checked_name, self._earlier().get("failed", ()))) - places - set(clips)
+        return sorted({*filter(self._key_of, places), *failed})
+
+    def refuse_other_version(self) -> None:
+        """Refuse to add to results that other weights or another version of the method have made."""
+        if content_key(self._earlier().get("version", self.version)) != content_key(self.version):
+            raise InputError(f"{self.folder.root} holds predictions with another version; choose another --out")
+
+    def discard(self, clip: str) -> None:
+        """Delete a clip's result with its overlay, and its log. The caller knows that they are this method's."""
+        if (file := self.folder.file(clip)).exists():
+            self.overlay(clip).unlink(missing_ok=True)
+            file.unlink()
+            with suppress(OSError):
+                file.parent.rmdir()
+        self.log(clip).unlink(missing_ok=True)
 
     def close(self, clips: Sequence[str]) -> list[str]:
         """Write what the leaderboard reads. Gives the clips that have no result."""
         done = {clip: Labels.load(file).meta for clip in clips if (file := self.folder.file(clip)).exists()}
         hardware = "; ".join(sorted({meta["hardware"] for meta in done.values() if "hardware" in meta})) or None
         seconds = {clip: meta.get("seconds") for clip, meta in done.items()}
-        self.folder.close(version=self.version, hardware=hardware, seconds=seconds)
-        return [clip for clip in clips if clip not in done]
+        failed = [clip for clip in clips if clip not in done]
+        self.folder.close(version=self.version, hardware=hardware, seconds=seconds, failed=failed)
+        return failed
 
 
 @dataclass(frozen=True)
@@ -94,11 +142,8 @@ class ClipJob:
     def pending(self) -> list[tuple[MethodRun, str]]:
         """List the methods that have no current result for this clip, each with the key that its result will carry."""
         own = self.key
-        keyed = [
-            (method_run, content_key(own, method_run.version), method_run.folder.file(self.id))
-            for method_run in self.runs
-        ]
-        return [(e, key) for e, key, file in keyed if not file.exists() or Labels.load(file).meta.get("key") != key]
+        keyed = [(method_run, content_key(own, method_run.version)) for method_run in self.runs]
+        return [(method_run, key) for method_run, key in keyed if not method_run.is_current(self.id, key)]
 
     def run(self, context: WorkerContext) -> None:
         task = Task(self.video, self.K_first, self.boxes_first, self.settings, context.threads)
@@ -110,8 +155,7 @@ class ClipJob:
                 Labels.load(self.truth) if method.role and self.truth else None,
                 method_run.log(self.id),
             )
-            method_run.folder.file(self.id).unlink(missing_ok=True)
-            task.log.unlink(missing_ok=True)
+            method_run.discard(self.id)
             method_run.folder.begin()
             try:
                 labels, charges = task.timed(method.run)
@@ -129,6 +173,21 @@ class ClipJob:
         for method_run, _ in self.pending():
             method_run.folder.begin()
             write_text(method_run.log(self.id), f"{reason}\n")
+
+
+def clear_stale(jobs: Sequence[ClipJob], keep_others: bool = False) -> list[ClipJob]:
+    """Delete the jobs' outdated results, and those of all other clips unless `keep_others`. Gives the jobs with work.
+
+    This comes before any work, so that a run which is killed or loses a worker leaves nothing stale to be scored.
+    """
+    pending = [(job, job.pending()) for job in jobs]
+    for job, work in pending:
+        for method_run, _ in work:
+            method_run.discard(job.id)
+    for method_run in () if keep_others else jobs[0].runs:
+        for clip in method_run.other_clips([job.id for job in jobs]):
+            method_run.discard(clip)
+    return [job for job, work in pending if work]
 
 
 def dataset_jobs(dataset: Path, split: str | None, settings: Settings, runs: Sequence[MethodRun]) -> list[ClipJob]:
