@@ -9,7 +9,7 @@ from itertools import count
 from pathlib import Path
 
 import pytest
-from helpers import dynacam, texture
+from helpers import command, dynacam, texture
 from scoring import clip, walkers
 
 from dynacam.benchmark.evaluate import evaluate
@@ -163,6 +163,7 @@ def test_inputs_are_never_written_to(dataset, tmp_path):
     walkers().save(tmp_path / "walk.npz")
     export(tmp_path / "walk.npz", "mot", found)
     refused(tmp_path, "inside the input", export, found, "csv", found)
+    shutil.copy(found / "walk.txt", found / f"{next(data.glob('clips/*')).name}.txt")
     refused(tmp_path, "inside the input", export, data, "dynacam", found / "new", predictions=found)
     refused(tmp_path, "would change the input", export, found / "walk.txt", "csv", found)
     walkers().save(found / "run/labels.npz")
@@ -271,3 +272,19 @@ def test_an_import_spares_its_inputs_and_what_it_did_not_write(dataset, out, tmp
     refused(found, "another method", import_predictions, "tum", out, found, Options(), name="other")
     (tmp_path / "bad.txt").write_text("broken")
     refused(found, "bad", import_predictions, "tum", tmp_path / "bad.txt", found, Options())
+
+
+@pytest.mark.parametrize("name", sorted(set(WRITERS) - {"dynacam"}))
+def test_a_format_without_a_place_for_predictions_refuses_them(dataset, tmp_path, name):
+    refused(tmp_path, "--predictions is only for", export, dataset, name, tmp_path / "out", predictions=dataset)
+
+
+def test_predictions_of_other_clips_are_refused(dataset, tmp_path):
+    clip().save(file := tmp_path / "unknown.npz")
+    refused(tmp_path, "has no predictions for", export, dataset, "dynacam", tmp_path / "out", predictions=file)
+
+
+def test_an_option_that_changes_nothing_is_noted(dataset, tmp_path):
+    options = ["--into-split", "val", "--smpl", tmp_path / "smpl.npz"]
+    said = command("export", dataset, "--format", "tum", "--out", tmp_path / "out", *options)
+    assert "--into-split changes nothing" in said and "--smpl changes nothing" in said

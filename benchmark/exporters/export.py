@@ -25,6 +25,9 @@ WRITERS: dict[str, Callable[[Iterable[Item], Path, Options], Iterator[str]]] = {
     "csv": flat.write_csv,
 }
 """Each writer fills a folder, and yields notes on what it had to leave out or change."""
+_WITH_PREDICTIONS = "dynacam"
+_WITH_SPLITS = ("dynacam", "coco")
+_WITH_BODIES = ("dynacam", "bvh", "gltf", "amass")
 
 
 @dataclass(frozen=True)
@@ -33,6 +36,26 @@ class Exported:
 
     clips: int
     notes: list[str] = field(default_factory=list)
+
+
+def _idle_options(target_format: str, options: Options) -> Iterator[str]:
+    """Yield a note on each option that this format has no use for."""
+    if options.into_split and target_format not in _WITH_SPLITS:
+        yield f"--into-split changes nothing, as {target_format} files have no splits"
+    if options.smpl and target_format not in _WITH_BODIES:
+        yield f"--smpl changes nothing, as {target_format} files need no body model"
+
+
+def _prediction_files(predictions: Path, target_format: str, clips: Iterable[str]) -> dict[str, Path]:
+    """Find the predictions to write beside these clips, and refuse if none would be written."""
+    if target_format != _WITH_PREDICTIONS:
+        raise InputError(
+            f"--predictions is only for --format {_WITH_PREDICTIONS}; "
+            f"to get them as {target_format}, export {predictions} by itself"
+        )
+    if (found := label_files(predictions, False)).keys().isdisjoint(clips):
+        raise InputError(f"{predictions} has no predictions for the clips to export")
+    return found
 
 
 def export(
@@ -45,7 +68,7 @@ def export(
 ) -> Exported:
     """Export the clips of `folder`, replacing any earlier export in `out` and keeping the user's own files there.
 
-    `predictions` are written beside the truth, in the formats that have a place for them.
+    `predictions` are written beside the truth. Only the released layout has a place for them.
     """
     files, splits = label_files(folder, True, split), {}
     if not files:
@@ -53,7 +76,7 @@ def export(
     if is_truth := (folder / DESCRIPTION).exists():
         rows = open_dataset(folder).rows()
         splits = {checked_name(row.clip or row.source): row.split or "test" for row in rows}
-    found = label_files(predictions, False) if predictions else {}
+    found = _prediction_files(predictions, target_format, files) if predictions else {}
 
     def items() -> Iterator[Item]:
         for name, file in files.items():
@@ -63,6 +86,7 @@ def export(
             yield Item(clip, labels, video if video.exists() else None, own_split, is_truth, predicted)
 
     with replacing_output(out, MARKER, input_paths(folder, predictions, options.smpl)) as scratch:
-        notes = list(dict.fromkeys(WRITERS[target_format](items(), scratch, options)))
+        written = WRITERS[target_format](items(), scratch, options)
+        notes = [*_idle_options(target_format, options), *dict.fromkeys(written)]
         write_json(scratch / MARKER, {"format": target_format, "notes": notes})
     return Exported(len(files), notes)
