@@ -49,10 +49,10 @@ def _empty_database() -> Path:
 def _temporary_server() -> dict[Any, Any]:
     """Start a server in a thread, and give a client's settings for it.
 
-    Prefect's own temporary server is a process, which outlives a killed build. A thread cannot.
+    Prefect's own temporary server is a process, which outlives a killed build. A thread cannot. `create_app` is the
+    server's documented factory, in Prefect's API reference.
     """
     import uvicorn
-    from prefect.events.worker import EventsWorker
     from prefect.server.api.server import create_app
 
     database = sqlite3.connect(_IN_MEMORY, uri=True, check_same_thread=False)
@@ -74,8 +74,10 @@ def _temporary_server() -> dict[Any, Any]:
             server.run([listener])
 
     def stop() -> None:
-        """Stop the server once it has every event. A thread that is in native code when Python ends would crash it."""
-        EventsWorker.drain_all(timeout=5)
+        """Stop the server, because a thread that is in native code when Python ends would crash it.
+
+        Prefect has sent its last events by now: it does so while Python waits for threads, before any `atexit` handler.
+        """
         server.should_exit = True
         thread.join(20)
 
