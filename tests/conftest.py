@@ -3,6 +3,7 @@ import shutil
 from pathlib import Path
 
 import pytest
+from exact_scene import scene_on, write_models
 from helpers import add_clip, dynacam
 
 from dynacam.pipeline import load_body
@@ -83,3 +84,14 @@ def undisturbed(street, tmp_path_factory):
     run = dynacam(*arguments, "--out", out, "--workers", 1)
     assert run.returncode == 0, run.stderr
     return arguments, out
+
+
+@pytest.fixture(scope="session")
+def smpl_folder(tmp_path_factory):
+    """Stand-ins for SMPL's three genders."""
+    return write_models(tmp_path_factory.mktemp("smpl"))
+
+
+@pytest.fixture(scope="session")
+def scene(smpl_folder):
+    return scene_on(smpl_folder)
