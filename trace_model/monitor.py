@@ -59,7 +59,9 @@ class Monitor:
     def _curves(self) -> None:
         table = pd.DataFrame(self._lines).set_index("step")
         rows = -(-len(table.columns) // _COLUMNS)
-        figure = Figure((3 * _COLUMNS, 2 * rows), layout="constrained")
+        figure = Figure((3 * _COLUMNS, 2 * rows))
+        # Fixed margins, because a layout engine would take seconds over so many axes.
+        figure.subplots_adjust(left=0.05, right=0.99, bottom=0.18 / rows, top=1 - 0.18 / rows, wspace=0.3, hspace=0.5)
         for k, name in enumerate(table.columns):
             values, axes = table[name].dropna(), figure.add_subplot(rows, _COLUMNS, k + 1, title=name)
             axes.plot(values.rolling(len(values) // 50 + 1).mean(), marker="o" if len(values) < 20 else "")
