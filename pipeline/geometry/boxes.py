@@ -81,4 +81,6 @@ def around(points_camera: np.ndarray, camera: Camera) -> np.ndarray:
         pixels = camera.project(points_camera)
         middle = camera.project(points_camera.mean(-2, keepdims=True))
         pixels[..., 0] = nearest_turn(pixels[..., 0], middle[..., 0], camera.period_px)
-    return np.concatenate([pixels.min(-2), pixels.max(-2)], -1)
+    # NumPy reduces each coordinate alone many times faster than both together.
+    x, y = pixels[..., 0], pixels[..., 1]
+    return np.stack([x.min(-1), y.min(-1), x.max(-1), y.max(-1)], -1)
