@@ -9,6 +9,8 @@ import subprocess
 import sys
 import time
 from contextlib import contextmanager, redirect_stderr, redirect_stdout, suppress
+from copy import deepcopy
+from functools import cache, lru_cache
 from pathlib import Path
 from unittest import mock
 
@@ -21,6 +23,7 @@ from dynacam.cli.main import main
 from dynacam.flows import update
 from dynacam.pipeline import load_body
 from dynacam.pipeline.building.job import WorkerContext, run_job
+from dynacam.pipeline.cores import available_cores
 from dynacam.pipeline.dataset.cache import Journal, read_timings
 from dynacam.pipeline.dataset.folder import DatasetFolder
 from dynacam.pipeline.dataset.index import write_index
@@ -41,11 +44,16 @@ from dynacam.pipeline.video.survey import Shot, Survey
 BIN = Path(sys.executable).parent
 
 
-def dynacam(*args):
-    return subprocess.run([BIN / "dynacam", *map(str, args)], capture_output=True, text=True, check=False)
+def dynacam(*args, **env):
+    return subprocess.run([BIN / "dynacam", *map(str, args)], env=os.environ | env, capture_output=True, text=True)
 
 
 def texture(seed, size=(320, 240)):
+    return _texture(seed, size).copy()
+
+
+@lru_cache(maxsize=8)
+def _texture(seed, size):
     rng = np.random.default_rng(seed)
     image = (
         np.stack([noise(max(size), rng, coarsest=3) for _ in range(3)], -1) * 30 + noise(max(size), rng)[..., None] * 30
@@ -59,9 +67,9 @@ def jobs_in_this_process():
 
     def run(jobs, *arguments, **options):
         for job in jobs:
-            run_job(job, WorkerContext(2))
+            run_job(job, WorkerContext(available_cores()))
 
-    with mock.patch.object(update, "_run_jobs", run):
+    with mock.patch("dynacam.flows.jobs.run_jobs", run):
         yield
 
 
@@ -101,6 +109,11 @@ def shifted(image, dx, dy=0.0, zoom=1.0, size=(320, 240)):
 
 def scene_truth(layout, variant=0, frames=90, fps=30, seed=0):
     """Exact labels of a procedural scene, without rendering it."""
+    return deepcopy(_scene_truth(layout, variant, frames, fps, seed))
+
+
+@cache
+def _scene_truth(layout, variant, frames, fps, seed):
     scene = compose(layout, variant, np.arange(frames) / fps, Material(), load_body(), np.random.default_rng(seed))
     return scene.truth(load_body(), np.ones((frames, len(scene.actors))))
 

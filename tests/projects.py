@@ -31,7 +31,7 @@ def film(path, place, start=0, stop=8):
     """Writes a part of the recording at one place, with its keypoints beside it. Gives its entry of a manifest."""
     truth, images = people().frames(start, stop), []
     for frame in range(stop - start):
-        images.append(image := texture(place, SIZE).copy())
+        images.append(image := texture(place, SIZE))
         own = truth.rows(truth.frame == frame)
         for points, person in zip(own.keypoints_2d.astype(np.int32), own.person_id, strict=True):
             cv2.fillConvexPoly(image, cv2.convexHull(points), (255, 255, 255) if person % 2 else (0, 0, 0))

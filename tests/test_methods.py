@@ -7,7 +7,7 @@ from unittest import mock
 
 import numpy as np
 import pytest
-from helpers import command, contents, dynacam, fit, observe, scene_truth
+from helpers import command, contents, dynacam, eventually, fit, observe, scene_truth
 from scipy.spatial.transform import Rotation
 from scoring import scored, steady
 
@@ -195,7 +195,8 @@ def test_a_time_out_ends_the_programs_children_and_keeps_its_log(synthetic, tmp_
     (reason,) = predict_dataset(synthetic, str(manifest), tmp_path / "out", Settings()).values()
     assert "ran past its time limit" in reason
     child = Path("/proc", (tmp_path / "out/logs/street-c000.log").read_text().split()[0], "stat")
-    assert not child.exists() or child.read_text().split()[2] == "Z"
+    # A killed process ends only once it has a core.
+    eventually(lambda: not child.exists() or child.read_text().split()[2] == "Z", seconds=5)
 
 
 def test_bodies_and_odometry_from_two_programs_are_composed(synthetic, tmp_path):
