@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, field, replace
-from itertools import accumulate, chain, pairwise
+from itertools import accumulate
 
 import numpy as np
 
@@ -12,9 +12,9 @@ from dynacam.pipeline.geometry.cameras import Size
 from dynacam.pipeline.progress import Progress, silent
 from dynacam.pipeline.settings.layout import Given, Layout
 from dynacam.pipeline.video import scenes
-from dynacam.pipeline.video.cuts import CutFinder
 from dynacam.pipeline.video.decode import Video, decode, probe
 from dynacam.pipeline.video.recognise import recognise
+from dynacam.pipeline.video.shot_finder import ShotFinder
 from dynacam.pipeline.video.steadiness import BackgroundTracker, Step, mapped, sample_pixels
 
 MAX_DRIFT = 0.025
@@ -94,11 +94,11 @@ def survey(video: Video, given: Given | None = None, threads: int = 1, progress:
     video, panoramic = replace(video, layout=layout), layout.sphere is not None
     facts = probe(video)
     small = _thumbnail_size(facts.size)
-    cut_finder, tracker = CutFinder(), BackgroundTracker(small, panoramic)
+    shot_finder, tracker = ShotFinder(), BackgroundTracker(small, panoramic)
     times, steps, samples = [], [], []
     for frame in decode(video, threads):
         thumbnail = frame.thumbnail(small)
-        cut_finder.add(thumbnail)
+        shot_finder.add(thumbnail)
         steps.append(tracker.add(thumbnail))
         times.append(frame.time_s)
         if frame.index % MIN_SHOT_FRAMES == 0:
@@ -108,11 +108,10 @@ def survey(video: Video, given: Given | None = None, threads: int = 1, progress:
         raise InputError(f"{video.path.name} is a single picture; give a video, or the folder that holds its frames")
 
     shots, drifts, backgrounds = [], [], []
-    transitions = cut_finder.transitions()
-    for start, stop in pairwise(sorted({0, *cut_finder.cuts(), *chain(*transitions), len(times)})):
+    for start, stop, blended, between_views in shot_finder.parts():
         drifts.append(_drift(steps[start:stop]))
-        rejection = _rejection(steps[start:stop], drifts[-1], small, panoramic)
-        if rejection is None and any(a <= start < b for a, b in transitions):
+        rejection = "a dissolve or a fade" if blended else _rejection(steps[start:stop], drifts[-1], small, panoramic)
+        if rejection is None and between_views:
             rejection = "a transition between two views"
         shots.append(Shot(start, stop, rejection))
         own = samples[math.ceil(start / MIN_SHOT_FRAMES) : math.ceil(stop / MIN_SHOT_FRAMES)]
