@@ -1,10 +1,12 @@
 """The third stage of the fit: score every row, and write the shot's labels."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from dynacam.pipeline.body.model import Body
 from dynacam.pipeline.fitting.lift_people import People
-from dynacam.pipeline.fitting.quality import judge_rows
+from dynacam.pipeline.fitting.quality import NOT_A_PERSON, judge_rows
 from dynacam.pipeline.fitting.rows import Bodies, as_labels
 from dynacam.pipeline.fitting.settings import FitSettings
 from dynacam.pipeline.fitting.solve import Solution
@@ -13,10 +15,12 @@ from dynacam.pipeline.fitting.trust import overlaps
 from dynacam.pipeline.geometry import rotations
 from dynacam.pipeline.geometry.cameras import Pinhole
 from dynacam.pipeline.labels import Labels
+from dynacam.pipeline.perception.observations import Observations
 
 
 def _judged_bodies(people: People, solution: Solution, body: Body) -> Bodies:
-    bodies, shot_s = Bodies.unknown(len(people.seen)), np.ptp(people.cameras.time_s)
+    bodies, shot_s = Bodies.unknown(len(people.seen) + len(people.likenesses)), np.ptp(people.cameras.time_s)
+    bodies.rejection[len(people.seen) :] = NOT_A_PERSON
     crowding = overlaps(people.seen, people.cameras.camera.period_px).crowding
     for track, solved in zip(people.tracks, solution.tracks, strict=True):
         state, evidence = solved.state, solved.state.evidence
@@ -39,10 +43,12 @@ def _meta(people: People, solution: Solution, body: Body, settings: FitSettings)
 def judge(people: People, solution: Solution, body: Body, settings: FitSettings) -> Labels:
     """Give the shot's labels, with a quality and a verdict for each row. They record `settings`."""
     cameras, camera, R_camera_world = people.cameras, people.cameras.camera, people.cameras.R_camera_world
+    likenesses = replace(people.likenesses, track=people.likenesses.track + people.seen.track.max(initial=-1) + 1)
+    seen = Observations.joined([people.seen, likenesses])
     filmed = Labels(
         time_s=cameras.time_s,
-        frame=people.seen.frame,
-        person_id=people.seen.track,
+        frame=seen.frame,
+        person_id=seen.track,
         image_size=np.array(camera.size),
         K=np.broadcast_to(camera.K, (len(cameras.time_s), 3, 3)).copy() if isinstance(camera, Pinhole) else None,
         distortion=camera.distortion if isinstance(camera, Pinhole) else None,
@@ -50,4 +56,4 @@ def judge(people: People, solution: Solution, body: Body, settings: FitSettings)
         T_camera_world=rotations.rigid(R_camera_world, 0 - rotations.rotate(R_camera_world, cameras.centre_m)),
         meta=_meta(people, solution, body, settings),
     )
-    return as_labels(filmed, people.seen, _judged_bodies(people, solution, body), body)
+    return as_labels(filmed, seen, _judged_bodies(people, solution, body), body)

@@ -11,8 +11,10 @@ from dynacam.pipeline.fitting.bias import rig_for
 from dynacam.pipeline.fitting.calibrate import Calibration, calibrate, sample_rows
 from dynacam.pipeline.fitting.evidence import Evidence, gather
 from dynacam.pipeline.fitting.ground import MEAN_STATURE_M
+from dynacam.pipeline.fitting.holding import held_still
 from dynacam.pipeline.fitting.identity.mend import mend_identities
 from dynacam.pipeline.fitting.lift import Lifted, lift
+from dynacam.pipeline.fitting.likenesses import sort_figures
 from dynacam.pipeline.fitting.pose_space import Rig
 from dynacam.pipeline.fitting.settings import FitSettings
 from dynacam.pipeline.fitting.threads import one_blas_thread
@@ -51,6 +53,8 @@ class People:
     tracks: list[LiftedTrack]
     calibration: Calibration | None
     """None if there are no tracks."""
+    likenesses: Observations
+    """The boxes of posters and statues, which take no part in the fit."""
 
 
 def _lift_tracks(seen: Observations, cameras: ShotCameras, rig: Rig) -> list[LiftedTrack]:
@@ -99,10 +103,11 @@ def lift_people(
     A focal length that is only a prior is replaced if the people show a better one. The tracks are lifted again
     after each change of the lens or of the identities.
     """
-    rig, seen = rig_for(body, pose_family), trusted(seen, cameras.camera.period_px)
+    seen, likenesses = sort_figures(seen, cameras.time_s, cameras.camera.period_px)
+    rig, seen = rig_for(body, pose_family), trusted(held_still(seen, cameras), cameras.camera.period_px)
     tracks = _lift_tracks(seen, cameras, rig)
     if not tracks:
-        return People(seen, cameras, rig, tracks, calibration=None)
+        return People(seen, cameras, rig, tracks, None, likenesses)
 
     find_focal = cameras.focal_from == "prior"
     first = _calibrate(seen, tracks, cameras, find_focal)
@@ -113,4 +118,5 @@ def lift_people(
     roots_m = _rough_roots(seen, tracks, cameras)
     seen = mend_identities(seen, cameras.time_s, roots_m, first.up, cameras.camera, settings.rejoin)
     tracks = _lift_tracks(seen, cameras, rig)
-    return People(seen, cameras, rig, tracks, _calibrate(seen, tracks, cameras, find_focal=False) if tracks else None)
+    calibration = _calibrate(seen, tracks, cameras, find_focal=False) if tracks else None
+    return People(seen, cameras, rig, tracks, calibration, likenesses)

@@ -11,7 +11,7 @@ from dynacam.pipeline.fitting.ground import MEAN_STATURE_M
 from dynacam.pipeline.labels import Labels
 from dynacam.pipeline.skeleton import HIPS, LIMBS, among_points
 
-NO_POSE, LONG_GAP = "no_pose", "long_gap"
+NO_POSE, LONG_GAP, NOT_A_PERSON = "no_pose", "long_gap", "not_a_person"
 MAX_BRIDGE_S = 2.0
 """In a longer gap between keypoints, only the frames with a detection keep a row."""
 MAX_ACCEPTED_GAP_S = 0.6
@@ -146,7 +146,7 @@ def judge_rows(
 
 def judge_clip(labels: Labels) -> tuple[float, str]:
     """Give the mean score of the people in view, and why the clip is rejected, if it is."""
-    in_view = labels["in_view"]
+    in_view = labels["in_view"] & (labels["rejection"] != NOT_A_PERSON)
     score = float(labels["quality"][in_view].mean()) if in_view.any() else 0.0
     share = len(np.unique(labels.frame[labels["accepted"]])) / len(labels.time_s)
     if share >= MIN_CLIP_SHARE:

@@ -9,7 +9,8 @@ from dynacam.pipeline.geometry import boxes, rotations
 from dynacam.pipeline.geometry.cameras import Camera, Pinhole, intrinsics
 from dynacam.pipeline.geometry.warp import Warp
 from dynacam.pipeline.perception import appearance
-from dynacam.pipeline.perception.estimators import Estimate, Estimator
+from dynacam.pipeline.perception.estimators import Estimate, Estimator, Hands
+from dynacam.pipeline.perception.observations import WRISTS
 from dynacam.pipeline.skeleton import ARMS, LEGS, LIMBS, MIRROR, swapped
 
 _MAX_HALF_ANGLE_TAN = 1.7
@@ -47,6 +48,7 @@ class Look:
     """(PARTS, 3): the Lab colours of body parts."""
     next_aim: Aim | None
     """The crop that the model asks for next, if it predicts one."""
+    hands: Hands | None = None
 
     @property
     def confidence(self) -> float:
@@ -63,6 +65,16 @@ def aim_at(box: np.ndarray, camera: Camera, estimator: Estimator) -> Aim:
     return Aim(ray, estimator.margin * max(half_height, half_width * height / width))
 
 
+def _averaged(one: np.ndarray, other: np.ndarray, crop_height_px: int) -> tuple[np.ndarray, np.ndarray]:
+    """Average two estimates of points (..., 3) by their confidence. Give the mean, and each one's share in it."""
+    pair = np.stack([one, other])
+    share = (pair[..., 2:] + 1e-6) / (pair[..., 2:] + 1e-6).sum(0)
+    mean = (pair * share).sum(0)
+    gap = np.linalg.norm(one[..., :2] - other[..., :2], axis=-1) / crop_height_px
+    mean[..., 2] /= 1 + (gap / _MIRROR_GAP) ** 2
+    return mean, share
+
+
 def _with_mirror(estimator: Estimator, crop: np.ndarray) -> Estimate:
     """Average the crop's estimate with its mirror image's. Where the two disagree, confidence falls."""
     first, second = estimator(crop), estimator(cv2.flip(crop, 1))
@@ -70,18 +82,18 @@ def _with_mirror(estimator: Estimator, crop: np.ndarray) -> Estimate:
     points = second.keypoints[MIRROR] * flip + edge
     # The two may name the sides differently; what matters here is that they found the same points.
     order = min(_RELABELLINGS, key=lambda order: np.nansum(np.abs(points[order, :2] - first.keypoints[:, :2])))
-    pair = np.stack([first.keypoints, points[order]])
-    share = (pair[..., 2:] + 1e-6) / (pair[..., 2:] + 1e-6).sum(0)
-    mean = (pair * share).sum(0)
-    gap = np.linalg.norm(pair[0, :, :2] - pair[1, :, :2], axis=-1) / crop.shape[0]
-    mean[:, 2] /= 1 + (gap / _MIRROR_GAP) ** 2
-    cue, alignment = first.cue_m, first.alignment
+    mean, share = _averaged(first.keypoints, points[order], crop.shape[0])
+    cue, alignment, hands = first.cue_m, first.alignment, first.hands
     if cue is not None and second.cue_m is not None:
         cue = (np.stack([cue, second.cue_m[MIRROR][order] * flip]) * share).sum(0)
     if alignment is not None and second.alignment is not None:
         weight = np.nanmean(share[0])
         alignment = weight * alignment + (1 - weight) * (second.alignment * flip[:2] + edge[:2])
-    return Estimate(mean, cue, alignment)
+    if hands is not None and second.hands is not None:
+        sides = [WRISTS.index(MIRROR[order[wrist]]) for wrist in WRISTS]
+        hand_points, share = _averaged(hands.points, second.hands.points[sides] * flip + edge, crop.shape[0])
+        hands = Hands(hand_points, (np.stack([hands.cue_m, second.hands.cue_m[sides] * flip]) * share).sum(0))
+    return Estimate(mean, cue, alignment, hands)
 
 
 def look(image: np.ndarray, aim: Aim, camera: Camera, estimator: Estimator) -> Look:
@@ -92,14 +104,19 @@ def look(image: np.ndarray, aim: Aim, camera: Camera, estimator: Estimator) -> L
     crop = Warp(camera, view, R_view_source)(image, black_outside=True)
     estimate = _with_mirror(estimator, crop) if estimator.mirror else estimator(crop)
 
-    pixels = camera.project(view.rays(estimate.keypoints[:, :2]) @ R_view_source)
-    confidence = estimate.keypoints[:, 2]
-    if camera.period_px is None:
-        confidence = confidence * ((pixels > -2) & (pixels < np.array(camera.size) + 1)).all(1)
-    cue = np.full((25, 3), np.nan) if estimate.cue_m is None else estimate.cue_m @ rotations.from_angles(0, 0, aim.roll)
+    def in_source(points: np.ndarray) -> np.ndarray:
+        pixels, confidence = camera.project(view.rays(points[..., :2]) @ R_view_source), points[..., 2:]
+        if camera.period_px is None:
+            confidence = confidence * ((pixels > -2) & (pixels < np.array(camera.size) + 1)).all(-1, keepdims=True)
+        return np.concatenate([pixels, confidence], -1)
+
+    R_crop_upright, hands = rotations.from_angles(0, 0, aim.roll), estimate.hands
+    cue = np.full((25, 3), np.nan) if estimate.cue_m is None else estimate.cue_m @ R_crop_upright
+    if hands is not None:
+        hands = Hands(in_source(hands.points), hands.cue_m @ R_crop_upright)
     next_aim = None
     if estimate.alignment is not None:
         hips, top = view.rays(estimate.alignment) @ R_view_source
         x, y, z = rotations.look_along(hips) @ top
         next_aim = Aim(hips, _ALIGNMENT_MARGIN * np.hypot(x, y) / max(z, 0.1), np.arctan2(x, -y))
-    return Look(np.column_stack([pixels, confidence]), cue, appearance.describe(crop, estimate.keypoints), next_aim)
+    return Look(in_source(estimate.keypoints), cue, appearance.describe(crop, estimate.keypoints), next_aim, hands)

@@ -2,7 +2,7 @@
 
 import json
 from dataclasses import dataclass
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import cv2
 import numpy as np
@@ -22,7 +22,15 @@ _BLAZEPOSE_LANDMARKS = {
     "left_big_toe": 31, "right_big_toe": 32,
 }
 # fmt: on
+_BLAZEPOSE_HANDS = np.array([[18, 20, 22], [17, 19, 21]])
 _NEIGHBOURS = np.stack(np.meshgrid(np.arange(-3, 4), np.arange(-3, 4)), -1).reshape(-1, 2)
+
+
+class Hands(NamedTuple):
+    """The points of both hands, as in `Observations`."""
+
+    points: np.ndarray
+    cue_m: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -35,6 +43,7 @@ class Estimate:
     """(25, 3): the model's own hip-centred 3D points, in the crop's axes."""
     alignment: np.ndarray | None = None
     """(2, 2): the centre and top of the circle that the model's next crop should hold."""
+    hands: Hands | None = None
 
 
 class Estimator(Protocol):
@@ -76,9 +85,9 @@ class BlazePose:
         # A hidden point is still a fair guess, unless it lies outside the crop.
         confidence = presence.item() * in_crop * (0.35 + 0.65 * visible)
         keypoints, cue = np.full((2, 25, 3), np.nan)
-        keypoints[self._ours] = np.column_stack([points, confidence])[self._theirs]
-        cue[self._ours] = world.reshape(39, 3)[self._theirs]
-        return Estimate(keypoints, cue, alignment=points[33:35])
+        scored, world = np.column_stack([points, confidence]), world.reshape(39, 3)
+        keypoints[self._ours], cue[self._ours] = scored[self._theirs], world[self._theirs]
+        return Estimate(keypoints, cue, points[33:35], Hands(scored[_BLAZEPOSE_HANDS], world[_BLAZEPOSE_HANDS]))
 
     @staticmethod
     def _refined(points: np.ndarray, heatmaps: np.ndarray) -> np.ndarray:

@@ -1,6 +1,6 @@
 """What perception saw in one shot: the input of every fit."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
 
@@ -8,6 +8,23 @@ import numpy as np
 
 from dynacam.pipeline.files import atomic
 from dynacam.pipeline.table import Table
+
+WRISTS = [4, 7]
+"""The keypoints at which the hands begin, in the hands' order: right, then left."""
+HAND_SHAPE = (2, 3, 3)
+"""The right and left hand; the knuckles of its little finger, index finger and thumb; and three values for each."""
+_OPTIONAL = {
+    "hands": HAND_SHAPE,
+    "hands_cue_m": HAND_SHAPE,
+    "still_s": (25,),
+    "nearly_still_s": (25,),
+    "deformation": (),
+}
+"""The shape of one row of each column that may be left out, and is then NaN."""
+
+
+def _left_out() -> np.ndarray:
+    return np.zeros(())
 
 
 @dataclass(frozen=True)
@@ -26,6 +43,28 @@ class Observations(Table):
     """(N, 25, 3): the pose model's 3D points in an upright view aimed at the person, or NaN."""
     appearance: np.ndarray
     """(N, parts, 3): Lab colours of body parts, or NaN."""
+    hands: np.ndarray = field(default_factory=_left_out)
+    """(N, *HAND_SHAPE): x, y and confidence in source pixels, or NaN."""
+    hands_cue_m: np.ndarray = field(default_factory=_left_out)
+    """(N, *HAND_SHAPE): the same points in the axes of `cue_m`, or NaN."""
+    still_s: np.ndarray = field(default_factory=_left_out)
+    """(N, 25): 0 where the picture around a keypoint has changed since the row before, and NaN where that is unknown.
+
+    Otherwise it is the whole length of the still stretch in which both rows lie. The point moves by less than
+    about 2% of the person's size in it.
+    """
+    nearly_still_s: np.ndarray = field(default_factory=_left_out)
+    """(N, 25): the same, for stretches in which it may move about twice as far."""
+    deformation: np.ndarray = field(default_factory=_left_out)
+    """How far the figure's picture has bent since an earlier one: in pixels, for a figure of at most 200.
+
+    It is measured a few times a second, and is NaN in the other rows.
+    """
+
+    def __post_init__(self) -> None:
+        for name, shape in _OPTIONAL.items():
+            if getattr(self, name).ndim == 0:
+                object.__setattr__(self, name, np.full((len(self), *shape), np.nan, np.float32))
 
     @property
     def posed(self) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from typing import Self
 
 import numpy as np
@@ -16,6 +16,7 @@ from dynacam.pipeline.perception.detectors import Detector, Detr, Yolo
 from dynacam.pipeline.perception.estimators import BlazePose, Estimator, VitPose
 from dynacam.pipeline.perception.external import External
 from dynacam.pipeline.perception.observations import Observations
+from dynacam.pipeline.perception.picture_watcher import PictureWatcher
 from dynacam.pipeline.perception.pose import CropFollower, observe
 from dynacam.pipeline.perception.track import Track, track
 from dynacam.pipeline.stage import StageContext
@@ -103,4 +104,5 @@ def observe_people(
     def follower() -> CropFollower:
         return CropFollower(_camera_of(shot), load_estimator(pose, context.threads))
 
-    return observe(frames, tracks, searched, follower, context.threads, context.checkpoint)
+    watcher = None if shot.camera_moves else partial(PictureWatcher, shot.survey)
+    return observe(frames, tracks, searched, follower, context.threads, context.checkpoint, watcher)

@@ -16,6 +16,7 @@ from dynacam.pipeline.perception.crops import Aim, Look, aim_at, look
 from dynacam.pipeline.perception.detectors import CONFIDENT
 from dynacam.pipeline.perception.estimators import Estimator
 from dynacam.pipeline.perception.observations import Observations
+from dynacam.pipeline.perception.picture_watcher import PictureWatcher
 from dynacam.pipeline.perception.track import Track
 from dynacam.pipeline.video.frames import Frame
 
@@ -183,11 +184,12 @@ def observe(
     follower: Callable[[], Follower],
     threads: int,
     checkpoint: Checkpoint | None = None,
+    watcher: Callable[[Observations], PictureWatcher] | None = None,
 ) -> Observations:
     """Estimate the pose in every frame of every track. It resumes from `checkpoint`.
 
     `detected` holds the frames that the detector ran on. `follower` is called once for each track, and the people of
-    one frame are shared among the threads.
+    one frame are shared among the threads. A `watcher` adds what the picture itself shows.
     """
     seen, checkpoint, done = _unposed(tracks, detected), checkpoint or Checkpoint(), 0
     by_frame, followers = groups(seen.frame), [follower() for _ in tracks]
@@ -201,14 +203,20 @@ def observe(
     def fill(row: int, image: np.ndarray) -> None:
         found = followers[seen.track[row]](image, seen.frame[row], seen.box_xyxy[row], seen.score[row])
         seen.keypoints[row], seen.cue_m[row], seen.appearance[row] = found.keypoints, found.cue_m, found.appearance
+        if found.hands is not None:
+            seen.hands[row], seen.hands_cue_m[row] = found.hands
 
     def state() -> State:
         return {"done": done, "followers": [each.state() for each in remembering], **vars(seen)}
 
+    watching = watcher and watcher(seen)
     with ThreadPoolExecutor(threads) as pool:
         for k, frame in enumerate(frames):
             if k >= done and k in by_frame:
                 list(pool.map(fill, by_frame[k], repeat(frame.rgb)))
                 done = k + 1
                 checkpoint.offer(state)
-    return seen
+            # The watcher is cheap, so it sees the frames before a checkpoint again, and need not be saved.
+            if watching and k in by_frame:
+                watching.add(frame, by_frame[k], pool)
+    return watching.completed() if watching else seen

@@ -1,0 +1,84 @@
+"""Tell posters, statues and other likenesses from people: they keep their place, and never change their shape."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from dynacam.pipeline.geometry import boxes
+from dynacam.pipeline.perception.observations import Observations
+
+_MAX_DEFORMATION, _MAX_DEFORMATION_PER_S = 0.15, 0.05
+"""A rigid figure's `deformation` is below the first, and below the second for each second that it is seen.
+
+The living can keep very still for a moment, so a brief look must be all the more exact.
+"""
+_MIN_RIGID_ROWS, _MIN_RIGID_SHARE = 3, 0.75
+"""A likeness is rigid in this many rows, and in this share of those that were measured."""
+_MIN_DURATION_S, _MIN_SHOT_SHARE = 5.0, 0.5
+"""It is seen for this long, or for that share of a brief shot."""
+_HERE_IOU, _AWAY_IOU = 0.6, 0.3
+"""A box lies at a place if it overlaps it by more than the first, and has left it at less than the second."""
+
+
+class Figures(NamedTuple):
+    people: Observations
+    likenesses: Observations
+    """A track for each, which has only boxes."""
+
+
+def _rows_of_likeness(seen: Observations, overlap: np.ndarray, time_s: np.ndarray) -> np.ndarray:
+    """Give the rows that show a likeness at one place, if there is one. `overlap` is each box's IoU with the place.
+
+    Rows are chosen by place, because a tracker may swap a poster with someone who passes it.
+    """
+    here, steady = overlap > _HERE_IOU, seen.deformation < _MAX_DEFORMATION
+    mostly_here = np.bincount(seen.track, here) > np.bincount(seen.track) / 2
+    own = np.isin(seen.track, seen.track[here & steady]) | mostly_here[seen.track]
+    if not len(rows := np.flatnonzero(own & here)):
+        return rows
+    first, last, away = seen.frame[rows].min(), seen.frame[rows].max(), seen.frame[own & (overlap < _AWAY_IOU)]
+    seen_s, deformation = time_s[last] - time_s[first], seen.deformation[rows]
+    rigid_rows = (deformation < min(_MAX_DEFORMATION, _MAX_DEFORMATION_PER_S * seen_s)).sum()
+    rigid = rigid_rows >= max(_MIN_RIGID_ROWS, _MIN_RIGID_SHARE * np.isfinite(deformation).sum())
+    lasts = seen_s >= min(_MIN_DURATION_S, _MIN_SHOT_SHARE * np.ptp(time_s))
+    came_or_went = ((away < first) | (away > last)).any()
+    return rows if rigid and lasts and not came_or_went else rows[:0]
+
+
+def _as_boxes(seen: Observations, rows: np.ndarray, number: int, period_px: float | None) -> Observations:
+    """Make one track of these rows, with a box in every frame from the first to the last, and no pose."""
+    known_frames, first = np.unique(seen.frame[rows], return_index=True)
+    frame = np.arange(known_frames[0], known_frames[-1] + 1)
+    return Observations(
+        frame=frame,
+        track=np.full(len(frame), number),
+        box_xyxy=boxes.interpolated(frame, known_frames, boxes.unwrapped(seen.box_xyxy[rows[first]], period_px)),
+        score=np.interp(frame, known_frames, seen.score[rows[first]]),
+        keypoints=np.zeros((len(frame), *seen.keypoints.shape[1:])),
+        cue_m=np.full((len(frame), *seen.cue_m.shape[1:]), np.nan),
+        appearance=np.full((len(frame), *seen.appearance.shape[1:]), np.nan),
+    )
+
+
+def _remainder(seen: Observations, kept: np.ndarray) -> Observations:
+    """Keep some rows. A track goes on under a new number after each gap that this leaves."""
+    rest = seen.rows(kept)
+    starts = (np.diff(rest.track, prepend=-1) != 0) | (np.diff(rest.frame, prepend=0) != 1)
+    rest.still_s[starts] = rest.nearly_still_s[starts] = 0
+    return replace(rest, track=starts.cumsum() - 1)
+
+
+def sort_figures(seen: Observations, time_s: np.ndarray, period_px: float | None) -> Figures:
+    """Set the likenesses apart from the people. `time_s` is per frame."""
+    steady, left = seen.deformation < _MAX_DEFORMATION, np.ones(len(seen), bool)
+    likenesses: list[Observations] = []
+    for track in np.unique(seen.track[steady]):
+        if (own := steady & left & (seen.track == track)).any():
+            overlap = boxes.iou(seen.box_xyxy, np.median(seen.box_xyxy[own], 0), period_px) * left
+            if len(rows := _rows_of_likeness(seen, overlap, time_s)):
+                likenesses.append(_as_boxes(seen, rows, len(likenesses), period_px))
+                left[rows] = False
+    if not likenesses:
+        return Figures(seen, seen.rows(~left))
+    return Figures(_remainder(seen, left), Observations.joined(likenesses))
