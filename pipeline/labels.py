@@ -1,6 +1,7 @@
 """The label schema that sources, clips, truth and predictions share."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any, Self
@@ -11,6 +12,19 @@ from dynacam.pipeline.arrays import UNREADABLE, read_npz
 from dynacam.pipeline.errors import InputError
 from dynacam.pipeline.files import FORMAT_VERSION, atomic
 from dynacam.pipeline.geometry.cameras import Camera, Equirect, Pinhole, Size
+from dynacam.pipeline.skeleton import BODY25, SMPL_JOINTS, placing_joint
+
+_AT_REST_RAD = 1e-9
+"""A rotation below this is zero but for rounding."""
+_MODEL_ORIGINS = ("world", "paper")
+"""How `labels_from` begins in labels that DynaCam fitted. A method's predictions have no `labels_from`."""
+
+
+def joints_with_values(pose: np.ndarray) -> np.ndarray:
+    """Mark the rotations (N, 24) that are known, leaving out each joint below the root that is at rest in every row."""
+    moves = (np.abs(pose) > _AT_REST_RAD).any((0, 2))
+    moves[0] = True
+    return np.asarray(np.isfinite(pose).all(-1) & moves)
 
 
 def _key(shape: tuple[Any, ...], dtype: type) -> Any:
@@ -92,6 +106,30 @@ class Labels:
     def usable(self) -> np.ndarray:
         """A mask of the accepted rows, or of all rows if the file does not say."""
         return np.ones(len(self), bool) if self.accepted is None else self.accepted
+
+    @property
+    def estimated_joints(self) -> np.ndarray:
+        """A mask (N, 24) of the rotations in `pose` that are estimates, also for a file without `joint_estimated`.
+
+        Where a model made such a file, a joint that is at rest in every row was not estimated.
+        """
+        if self.pose is None:
+            return np.zeros((len(self), len(SMPL_JOINTS)), bool)
+        known = np.isfinite(self.pose).all(-1)
+        if self.joint_estimated is not None:
+            return np.asarray(known & self.joint_estimated)
+        by_model = str(self.meta.get("labels_from", "world")).startswith(_MODEL_ORIGINS)
+        return joints_with_values(self.pose) if by_model else np.asarray(known)
+
+    def placed_by_default(self, points: Sequence[str] = BODY25) -> np.ndarray:
+        """Mark the named points (N, P) that lie where a default rotation puts them, as the toes of an unseen foot do.
+
+        A point in a row without a pose is never marked, because it was given as it is.
+        """
+        if self.pose is None:
+            return np.zeros((len(self), len(points)), bool)
+        default = np.isfinite(self.pose).all(-1) & ~self.estimated_joints
+        return np.asarray(default[:, [placing_joint(point) for point in points]])
 
     @property
     def step_s(self) -> float:

@@ -54,6 +54,22 @@ MIRROR = _mirror(BODY25)
 """For each keypoint, the index of its counterpart on the other side."""
 SMPL_MIRROR = _mirror(SMPL_JOINTS)
 
+# fmt: off
+_SWUNG_BY = {
+    "elbow": "shoulder", "wrist": "elbow", "hand": "wrist", "knee": "hip", "ankle": "knee",
+    "foot": "ankle", "big_toe": "ankle", "small_toe": "ankle", "heel": "ankle",
+}
+# fmt: on
+"""For each point of a limb, the joint on the same side whose rotation places it."""
+
+
+def placing_joint(point: str) -> int:
+    """Return the SMPL joint whose rotation places a named point: the head for the face, and the root for the trunk."""
+    side, _, part = point.partition("_")
+    if part in _SWUNG_BY:
+        return SMPL_JOINTS.index(f"{side}_{_SWUNG_BY[part]}")
+    return SMPL_JOINTS.index("head") if point in (BODY25[k] for k in FACE) else 0
+
 
 def reordered(points: np.ndarray, names: Sequence[str], wanted: Sequence[str]) -> np.ndarray:
     """Reorder points (..., P, C) from `names` to `wanted`. Those that `names` lacks are NaN."""

@@ -12,10 +12,11 @@ import pandas as pd
 
 from dynacam.benchmark.exporters.item import Item, Options, write_frames
 from dynacam.benchmark.points import boxes_of
+from dynacam.pipeline.certainty import certainty_arrays
 from dynacam.pipeline.files import atomic, write_text
 from dynacam.pipeline.geometry import boxes
 from dynacam.pipeline.labels import Labels
-from dynacam.pipeline.skeleton import BODY25, BONES, COCO17, SMPL_JOINTS
+from dynacam.pipeline.skeleton import BODY25, BONES, COCO17, SMPL_JOINTS, SOLES
 
 _SHOULDERS_AND_HIPS = [[6, 7], [12, 13], [6, 12], [7, 13]]
 _CATEGORY = {
@@ -33,12 +34,15 @@ _BODY_SHARE_OF_BOX = 0.53
 def _coco_points(labels: Labels) -> np.ndarray:
     """Return COCO keypoints (N, 17, 3).
 
-    The visibility flag is 0 outside the picture or in a rejected row, 1 for a hidden person, and otherwise 2.
+    The visibility flag is 0 outside the picture, in a rejected row, or where a default rotation places the point. It is
+    1 for a hidden person, and otherwise 2.
     """
     pixels = np.full((len(labels), 25, 2), np.nan) if labels.keypoints_observed is None else labels.keypoints_observed
     # COCO's origin is the corner of the first pixel.
     pixels = (pixels if labels.keypoints_2d is None else labels.keypoints_2d)[:, COCO17, :2].astype(float) + 0.5
     shown = ((pixels >= 0) & (pixels <= labels.size)).all(-1) & labels.usable[:, None]
+    if labels.keypoints_2d is not None:
+        shown &= ~labels.placed_by_default()[:, COCO17]
     flags = shown * (2 if labels.seen is None else 1 + labels.seen[:, None])
     return np.concatenate([np.where(shown[..., None], pixels.round(3), 0), flags[..., None]], -1)
 
@@ -86,6 +90,13 @@ def _columns(names: Iterable[str], axes: Iterable[str], values: np.ndarray | Non
     return {} if values is None else dict(zip(titles, values.reshape(len(values), len(titles)).T, strict=True))
 
 
+def _certainty_columns(labels: Labels) -> dict[str, np.ndarray]:
+    known = certainty_arrays(labels)
+    mask, contact = known.pop("joint_estimated", None), known.pop("contact", None)
+    columns = known | _columns((BODY25[k] for k in SOLES), ["contact"], contact)
+    return columns | _columns(SMPL_JOINTS, ["estimated"], None if mask is None else mask.astype(int))
+
+
 def _save(path: Path, columns: dict[str, np.ndarray]) -> None:
     with atomic(path) as scratch:
         pd.DataFrame(columns).to_csv(scratch, index=False, float_format="%.6f", lineterminator="\n")
@@ -102,7 +113,8 @@ def write_csv(items: Iterable[Item], out: Path, options: Options) -> Iterator[st
         people = {"frame": labels.frame, "time_s": labels.time_s[labels.frame], "person_id": labels.person_id}
         people |= {"accepted": labels.usable.astype(int)} | _columns(["box"], ("x1", "y1", "x2", "y2"), labels.box_xyxy)
         people |= _columns(["root"], metres, labels.root_world) | _columns(SMPL_JOINTS, metres, labels.joints_world)
-        _save(out / item.id / "people.csv", people | _columns(BODY25, ("u_px", "v_px"), labels.keypoints_2d))
+        people |= _columns(BODY25, ("u_px", "v_px"), labels.keypoints_2d) | _certainty_columns(labels)
+        _save(out / item.id / "people.csv", people)
         lens = None if labels.K is None else labels.K[:, (0, 1, 0, 1), (0, 1, 2, 2)]
         pose = None if labels.T_camera_world is None else labels.T_camera_world[:, :3]
         cameras = _columns(("fx", "fy", "cx", "cy"), ["px"], lens) | _columns(

@@ -1,5 +1,6 @@
 """Write glTF, BVH and AMASS files, which hold people's accepted frames, upright on the floor."""
 
+import json
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from dynacam.benchmark.exporters.item import Item, Options
 from dynacam.benchmark.exporters.smpl_fields import ZERO_SHAPE, smpl_betas
 from dynacam.benchmark.importers.convert import to_hips
 from dynacam.pipeline.body.model import Body, shaped
+from dynacam.pipeline.certainty import certainty_arrays, certainty_json
 from dynacam.pipeline.files import atomic, write_text
 from dynacam.pipeline.geometry import rotations
 from dynacam.pipeline.labels import Labels
@@ -66,7 +68,10 @@ def _hierarchy(joint: int, rest: np.ndarray, order: list[int]) -> list[str]:
 
 
 def write_bvh(items: Iterable[Item], out: Path, options: Options) -> Iterator[str]:
-    """Write each unbroken stretch of each person as a BVH file, in metres, with their median shape."""
+    """Write each unbroken stretch of each person as a BVH file, in metres, with their median shape.
+
+    BVH has no room for anything else, so the mask, errors and contacts go into a JSON file beside it.
+    """
     for item in items:
         if (body := _body(item, options)) is None:
             yield _no_body(item)
@@ -83,6 +88,7 @@ def write_bvh(items: Iterable[Item], out: Path, options: Options) -> Iterator[st
             lines += ["MOTION", f"Frames: {len(run)}", f"Frame Time: {run.step_s:.8f}"]
             lines += [" ".join(f"{value:.6f}" for value in row) for row in np.hstack([pelvis, angles])]
             write_text(out / item.id / f"{name}.bvh", "\n".join(lines) + "\n")
+            write_text(out / item.id / f"{name}.json", json.dumps(certainty_json(run)))
 
 
 def write_amass(items: Iterable[Item], out: Path, options: Options) -> Iterator[str]:
@@ -116,5 +122,5 @@ def write_amass(items: Iterable[Item], out: Path, options: Options) -> Iterator[
                     gender=run.meta.get("genders", {}).get(str(run.person_id[0]), "neutral"),
                     mocap_framerate=1 / run.step_s,
                     time_s=run.time_s[run.frame] - run.time_s[0],
-                    **exact,
+                    **exact | certainty_arrays(run),
                 )

@@ -18,9 +18,11 @@ from dynacam.benchmark.importers.convert import in_first_camera
 from dynacam.benchmark.importers.released import ABSENT, KINDS
 from dynacam.benchmark.points import cameras_of, in_camera, released_points
 from dynacam.benchmark.protocols.release import people_in_order
+from dynacam.pipeline.certainty import certainty_arrays
 from dynacam.pipeline.files import atomic
 from dynacam.pipeline.geometry import rotations
 from dynacam.pipeline.labels import Labels
+from dynacam.pipeline.skeleton import BODY25, TRACE44
 
 _NEEDED = "K", "T_camera_world", "root_world", "pose", "image_size"
 _LEAST_SPREAD_M2 = 1e-10
@@ -30,7 +32,7 @@ _LEAST_SPREAD_M2 = 1e-10
 def _dense(labels: Labels, rotating: bool) -> np.ndarray | None:
     """Choose the rows (P, T) to export, or return None if no one's path can be evaluated.
 
-    The format has no mask, so it gets the first usable person's frames, and the people who are in all of them.
+    The format has no mask for rows, so it gets the first usable person's frames, and the people who are in all of them.
     """
     people = people_in_order(labels)
 
@@ -44,9 +46,11 @@ def _dense(labels: Labels, rotating: bool) -> np.ndarray | None:
     return np.array([first, *(rows for rows in others if len(rows) == len(first))][: len(first)])
 
 
-def _with_confidence(pixels: np.ndarray) -> np.ndarray:
+def _with_confidence(pixels: np.ndarray, labels: Labels, names: tuple[str, ...] = BODY25) -> np.ndarray:
+    """Add a confidence to each row's named points. It is 0 for an unknown one, and for one that a default places."""
     known = np.isfinite(pixels).all(-1, keepdims=True)
-    return np.concatenate([np.where(known, pixels, ABSENT), known], -1).astype(np.float32)
+    confidence = known & ~labels.placed_by_default(names)[..., None]
+    return np.concatenate([np.where(known, pixels, ABSENT), confidence], -1).astype(np.float32)
 
 
 def _entry(labels: Labels, rows: np.ndarray, betas: np.ndarray, rotating: bool) -> dict[str, Any]:
@@ -56,6 +60,8 @@ def _entry(labels: Labels, rows: np.ndarray, betas: np.ndarray, rotating: bool) 
     pose[:, :, 0] = rotations.log(T[:, :3, :3] @ rotations.exp(orientation))
     flat = labels["keypoints_observed"][..., :2] if labels.keypoints_2d is None else labels.keypoints_2d
     points = np.full((len(labels), 25, 3), np.nan) if labels.keypoints_world is None else labels.keypoints_world
+    points = np.where(labels.placed_by_default()[..., None], np.nan, points)
+    body25 = _with_confidence(flat, labels)
     entry = {
         "frame_ids": frames,
         "person_id": labels.person_id[rows[:, 0]],
@@ -63,16 +69,17 @@ def _entry(labels: Labels, rows: np.ndarray, betas: np.ndarray, rotating: bool) 
         "betas": betas[rows].astype(np.float32),
         "world_grots": orientation,
         "world_trans": root,
-        "kp2ds": _with_confidence((flat if rotating else released_points(labels))[rows]),
+        "kp2ds": (body25 if rotating else _with_confidence(released_points(labels), labels, TRACE44))[rows],
         "kp3ds": np.nan_to_num(in_camera(labels, points)[rows], nan=ABSENT).astype(np.float32),
         "camera_intrinsics": labels["K"][frames],
         "camera_extrinsics": T[:, :3],
+        **{key: values[rows] for key, values in certainty_arrays(labels).items()},
     }
     if rotating:
         return entry | {"camera_extrinsics_aligned": T, "world_grots_aligned": orientation, "world_trans_aligned": root}
     # The pictures are the windows, and the intrinsics are theirs, so cropping again changes nothing.
     whole = np.tile([[0, 0], labels.size], (len(frames), 1, 1))
-    return entry | {"seq_bboxes": whole, "kp2ds_crop": _with_confidence(flat[rows])}
+    return entry | {"seq_bboxes": whole, "kp2ds_crop": body25[rows]}
 
 
 def _save(path: Path, **entries: Any) -> None:

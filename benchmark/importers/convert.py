@@ -15,7 +15,7 @@ from dynacam.pipeline.body import kinematics, smpl_file
 from dynacam.pipeline.body.model import load_body, shaped
 from dynacam.pipeline.errors import InputError
 from dynacam.pipeline.geometry import boxes, rotations
-from dynacam.pipeline.labels import Labels
+from dynacam.pipeline.labels import Labels, joints_with_values
 from dynacam.pipeline.reprojection import moved, with_skeletons
 from dynacam.pipeline.skeleton import PELVIS, SMPL_JOINTS, as_body25
 
@@ -76,6 +76,13 @@ def full_pose(orientation: np.ndarray, body: np.ndarray | None) -> np.ndarray:
     if body is not None:
         pose[:, 1 : 1 + body.shape[1]] = body
     return pose
+
+
+def with_joint_mask(labels: Labels) -> Labels:
+    """Mark the joints that the file has rotations for, unless it says so itself. A format pads the others with zero."""
+    if labels.pose is None or labels.joint_estimated is not None:
+        return labels
+    return labels.with_arrays(joint_estimated=joints_with_values(labels.pose))
 
 
 def observed(points: np.ndarray, names: tuple[str, ...], known: np.ndarray | bool = True) -> np.ndarray:

@@ -82,7 +82,7 @@ def read_prediction(source_format: str, path: Path, options: Options, truth: Lab
     labels = READERS[source_format].read(path, options, truth)
     if (error := convert.reprojection_error(labels, labels.keypoints_2d)) > MAX_REPROJECTION_ERROR:
         raise InputError(f"{path.name}: its 3D joints project {error:.1f} person sizes from its own 2D points")
-    labels = convert.with_image_points(labels)
+    labels = convert.with_joint_mask(convert.with_image_points(labels))
     return labels.with_arrays(meta=labels.meta | {"imported_from": source_format})
 
 

@@ -8,9 +8,11 @@ import numpy as np
 from dynacam.benchmark.importers import convert
 from dynacam.benchmark.importers.convert import Options, Sequence, Sequences
 from dynacam.benchmark.importers.fields import Fields
+from dynacam.pipeline.certainty import MEASURES
 from dynacam.pipeline.errors import InputError
 from dynacam.pipeline.footage_files import frame_files, listing
 from dynacam.pipeline.geometry import rotations
+from dynacam.pipeline.labels import SCHEMA
 from dynacam.pipeline.skeleton import BODY25, TRACE44
 from dynacam.pipeline.video.stills import stored_size
 
@@ -39,6 +41,15 @@ def _seen(points: Fields) -> tuple[np.ndarray, np.ndarray]:
         raise points.problem(f"has {raw.shape[2]} joints, not 25 or 44")
     known = (raw[..., 2] >= _MIN_CONFIDENCE) & (raw[..., 0] != ABSENT)
     return raw, convert.observed(raw, BODY25 if raw.shape[2] == 25 else TRACE44, known)
+
+
+def _certainty(entry: Fields) -> dict[str, np.ndarray]:
+    """Read the mask, errors and contacts that DynaCam's own export adds to the layout."""
+    found = {}
+    for key in (key for key in ("joint_estimated", *MEASURES) if key in entry):
+        shape = SCHEMA[key]["shape"][1:]
+        found[key] = entry[key].array("P", "T", *shape, gaps=True).reshape(-1, *shape).astype(SCHEMA[key]["dtype"])
+    return found
 
 
 def _sequence(entry: Fields, folder: Path, prefix: str, split: str, options: Options) -> Sequence:
@@ -89,6 +100,7 @@ def _sequence(entry: Fields, folder: Path, prefix: str, split: str, options: Opt
         released_2d=slots.reshape(-1, 44, 2),
         meta=meta,
         **cameras,
+        **_certainty(entry),
     )
     labels.meta["T_released_world"] = np.linalg.inv(convert.first_camera(labels)).tolist()
     return Sequence(convert.with_body(convert.in_first_camera(labels), betas, smpl), split, pictures or None)

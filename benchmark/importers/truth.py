@@ -61,7 +61,7 @@ def _write_video(frames: list[Path] | Path, time_s: np.ndarray, path: Path) -> n
 
 
 def _completed(labels: Labels) -> Labels:
-    labels = convert.with_image_points(labels)
+    labels = convert.with_joint_mask(convert.with_image_points(labels))
     whole = labels["box_xyxy"]
     box = whole if labels.image_size is None else boxes.clipped(whole, labels.size)
     in_view = boxes.area(box) >= boxes.area(whole) / 2

@@ -5,6 +5,7 @@ from scipy.interpolate import make_interp_spline
 from scipy.ndimage import correlate1d, gaussian_filter1d
 
 from dynacam.pipeline.body.model import Body
+from dynacam.pipeline.certainty import MEASURES
 from dynacam.pipeline.geometry import boxes, rotations
 from dynacam.pipeline.labels import Labels, groups
 from dynacam.pipeline.reprojection import with_skeletons
@@ -55,11 +56,22 @@ def _distances(measured: np.ndarray, weight: np.ndarray, sigma_frames: float) ->
     return np.asarray(np.exp(found))
 
 
+def _disowned(labels: Labels, bridged: np.ndarray) -> Labels:
+    """Withdraw the mask, errors and contacts of the rows whose own bodies gave way to their neighbours'."""
+    changes = {key: labels[key].astype(float) for key in MEASURES if getattr(labels, key) is not None}
+    for values in changes.values():
+        values[bridged] = np.nan
+    if labels.joint_estimated is not None:
+        changes["joint_estimated"] = labels.joint_estimated & ~bridged[:, None]
+    return labels.with_arrays(**changes)
+
+
 def steadied(labels: Labels, body: Body, depth_s: float = 0.65, across_s: float = 0.04, pose_s: float = 0.06) -> Labels:
     """Bridge gaps, and smooth depth, direction and pose over these times. The defaults suit per-frame bodies."""
     root, pose, betas = (labels[key].astype(float) for key in ("root_world", "pose", "betas"))
     T, per_s = labels["T_camera_world"][labels.frame], 1 / labels.step_s
     centre = -rotations.rotate(T[:, :3, :3].mT, T[:, :3, 3])
+    bridged = np.zeros(len(labels), bool)
 
     def smooth(values: np.ndarray, seconds: float) -> np.ndarray:
         return np.asarray(gaussian_filter1d(values, seconds * per_s + 1e-3, axis=0, mode="nearest"))
@@ -79,4 +91,5 @@ def steadied(labels: Labels, body: Body, depth_s: float = 0.65, across_s: float 
             root[rows] = centre[rows] + rotations.unit(smooth(rotations.unit(sight), across_s)) * distance[:, None]
             pose[rows] = rotations.log(rotations.nearest(smooth(resampled(rotations.exp(pose[good]), *times), pose_s)))
             betas[rows] = betas[good[0]]
-    return with_skeletons(labels.with_arrays(root_world=root, pose=pose, betas=betas), body)
+            bridged[np.setdiff1d(rows, good)] = True
+    return with_skeletons(_disowned(labels, bridged).with_arrays(root_world=root, pose=pose, betas=betas), body)

@@ -3,16 +3,20 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.ndimage import binary_opening
 
 from dynacam.pipeline.body.model import Body, shaped
 from dynacam.pipeline.geometry import rotations
-from dynacam.pipeline.skeleton import SMPL_MIRROR, SOLES
+from dynacam.pipeline.labels import joints_with_values
+from dynacam.pipeline.skeleton import BODY25, SMPL_MIRROR, SOLES, placing_joint
 
 CONTACT_SPEED_M_S = 0.3
 """A sole point slower than this is in contact: 1 cm per frame at 30 fps."""
 UP = np.array([0.0, 1.0, 0.0])
 _FOOTHOLD_BAND_M = 0.03
 """A frame is on the floor if its lowest sole is less than this above the tenth percentile of all frames."""
+_SHORTEST_STANCE_S, _HIGHEST_FOOTHOLD_M = 0.1, 0.25
+"""A sole point is not planted if it is still for less time than this, or further than this above the lowest one."""
 
 
 @dataclass(frozen=True)
@@ -29,6 +33,13 @@ class Motion:
     @property
     def duration_s(self) -> float:
         return float(self.time_s[-1])
+
+    @property
+    def animated(self) -> np.ndarray:
+        """A mask (24,) of the joints that the motion poses. Every motion poses head and limbs, even straight ones."""
+        posed = joints_with_values(self.pose).any(0)
+        posed[[placing_joint(point) for point in BODY25]] = True
+        return np.asarray(posed)
 
     def at(self, time_s: np.ndarray) -> Motion:
         """Resample the motion at other times, and restart its clock at 0. It holds still beyond its ends."""
@@ -69,6 +80,16 @@ def sole_clearance_m(body: Body) -> np.ndarray:
 def contacts(keypoints: np.ndarray, time_s: np.ndarray) -> np.ndarray:
     """Mark which sole points stand still in each frame, as (T, 4)."""
     return np.linalg.norm(np.gradient(keypoints[:, SOLES], time_s, axis=0), axis=-1) < CONTACT_SPEED_M_S
+
+
+def planted(keypoints: np.ndarray, time_s: np.ndarray) -> np.ndarray:
+    """Mark which sole points bear on something, as (T, 4). A raised foot does not, nor one at the top of a jump."""
+    height = keypoints[:, SOLES] @ UP
+    low = height < height.min(1, keepdims=True) + _HIGHEST_FOOTHOLD_M
+    if len(time_s) < 2:
+        return np.asarray(low)
+    frames = min(max(round(_SHORTEST_STANCE_S / np.median(np.diff(time_s))), 1), len(time_s))
+    return np.asarray(low & binary_opening(contacts(keypoints, time_s), np.ones((frames, 1), bool)))
 
 
 def on_floor(motion: Motion, body: Body) -> Motion:

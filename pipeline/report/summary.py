@@ -13,6 +13,7 @@ from dynacam.pipeline.dataset.records import UNAPPLIED, Record
 from dynacam.pipeline.errors import InputError
 from dynacam.pipeline.geometry import rotations
 from dynacam.pipeline.labels import Labels, groups
+from dynacam.pipeline.skeleton import SMPL_JOINTS
 
 _MAX_MEASURED = 400
 _BINS = {
@@ -20,6 +21,8 @@ _BINS = {
     "Field of view (°), by clip": (0, 20, 30, 45, 60, 80, 100),
     "People's speed (m/s), by track": (0, 0.2, 0.5, 1, 1.5, 2.5, 4),
     "People's distance (m), by track": (0, 2, 4, 7, 12, 20, 35),
+    "Expected pose error (mm), by accepted row": (0, 20, 30, 40, 60, 80, 120),
+    "Expected position error (cm), by accepted row": (0, 2, 5, 10, 20, 50, 100),
 }
 
 
@@ -32,7 +35,7 @@ class Summary:
 
 
 def _motion(labels: Labels) -> list[list[float]]:
-    """Measure one clip. Gives a list of values for each of the distributions in `_BINS`."""
+    """Measure one clip. Gives a list of values for each of the first four distributions in `_BINS`."""
     found: list[list[float]] = [[], [], [], []]
     if (
         labels.K is not None
@@ -61,6 +64,23 @@ def _motion(labels: Labels) -> list[list[float]]:
     return found
 
 
+def _expected_errors(labels: Labels) -> list[list[float]]:
+    """Give the accepted rows' errors, for the last two distributions in `_BINS`."""
+    return [
+        [] if errors_m is None else (per_m * errors_m[labels.usable & ~np.isnan(errors_m)]).tolist()
+        for errors_m, per_m in ((labels.pose_error_m, 1000), (labels.position_error_m, 100))
+    ]
+
+
+def _joints_not_estimated(labels: Labels) -> Counter[str]:
+    """Count the accepted rows in which a joint is not estimated, on either side of the body."""
+    if labels.pose is None:
+        return Counter()
+    missing = ~labels.estimated_joints[labels.usable]
+    parts = np.array([name.rpartition("_")[2] for name in SMPL_JOINTS])
+    return Counter({part: int(missing[:, parts == part].any(1).sum()) for part in parts.tolist()})
+
+
 def row_rejections(labels: Labels) -> Counter[str]:
     rejected = ~labels.usable & (True if labels.in_view is None else labels.in_view)
     return Counter(["unstated"] * rejected.sum() if labels.rejection is None else labels.rejection[rejected].tolist())
@@ -73,14 +93,17 @@ def summarise(folder: DatasetFolder, records: list[Record]) -> Summary:
     good, measured = [row for row in clips if row.status == "ok"], clips[:: -(-len(clips) // _MAX_MEASURED) or 1]
     values: list[list[float]] = [[] for _ in _BINS]
     people: Counter[str] = Counter()
+    not_estimated: Counter[str] = Counter()
     for row in measured:
         try:
             labels = Labels.load(folder.clip_labels(str(row.clip)))
         except InputError:
             continue
         people += row_rejections(labels) + Counter(accepted=int(labels.usable.sum()))
-        for every, own in zip(values, _motion(labels) if row.status == "ok" else (), strict=False):
-            every += own
+        if row.status == "ok":
+            not_estimated += _joints_not_estimated(labels)
+            for every, own in zip(values, _motion(labels) + _expected_errors(labels), strict=True):
+                every += own
     seconds: Counter[str] = Counter()
     for record in records:
         seconds.update(read_timings(folder, record.id))
@@ -92,6 +115,7 @@ def summarise(folder: DatasetFolder, records: list[Record]) -> Summary:
             re.sub(r"\d+(\.\d+)?", "N", row.reason) for row in rows if row.status != "ok"
         ),
         "People in view, by row": people,
+        "Joints not estimated, by accepted row": not_estimated,
         "Seconds per stage, in each video's latest run": seconds,
     }
     ordered: dict[str, dict[str, float]] = {

@@ -8,7 +8,7 @@ from dynacam.pipeline.body.model import Body
 from dynacam.pipeline.geometry import rotations
 from dynacam.pipeline.geometry.cameras import Camera, Pinhole
 from dynacam.pipeline.labels import Labels
-from dynacam.pipeline.motion.sequence import UP, Motion
+from dynacam.pipeline.motion.sequence import UP, Motion, planted
 from dynacam.pipeline.reprojection import projected, with_skeletons
 from dynacam.pipeline.synth.outfit import Outfit
 
@@ -31,6 +31,11 @@ class Actor:
     outfit: Outfit
     fade: np.ndarray | None = None
     """(T,): in a dissolve, the share of each frame that comes from this actor's take. The shares sum to 1."""
+
+    def planted(self, body: Body) -> np.ndarray:
+        """Mark which of the person's sole points are planted in each frame, as (T, 4)."""
+        betas = np.tile(self.betas, (len(self.motion.pose), 1))
+        return planted(body.keypoints(self.motion.pose, betas, self.motion.root_m), self.motion.time_s)
 
 
 @dataclass(frozen=True)
@@ -92,6 +97,10 @@ class Scene:
             pose=np.array([motion.pose for motion in motions])[person, frame],
             root_world=np.array([motion.root_m for motion in motions])[person, frame] + t_world_scene,
             betas=np.array([actor.betas for actor in self.actors])[person],
+            joint_estimated=np.array([motion.animated for motion in motions])[person],
+            pose_error_m=np.zeros(len(frame)),
+            position_error_m=np.zeros(len(frame)),
+            contact=np.array([actor.planted(body) for actor in self.actors], float)[person, frame],
             seen=visible.ravel() >= SEEN_SHARE,
             accepted=np.ones(len(frame), bool),
             quality=np.ones(len(frame)),

@@ -5,6 +5,7 @@ from typing import Literal
 
 import numpy as np
 
+from dynacam.pipeline.certainty import MEASURES
 from dynacam.pipeline.geometry import boxes, rotations
 from dynacam.pipeline.labels import Labels, groups
 from dynacam.pipeline.skeleton import HIPS, PELVIS, SOLES
@@ -38,6 +39,19 @@ def _schema(labels: Labels) -> Iterator[Finding]:
         R = R[np.isfinite(R).all((1, 2))]
         if not np.allclose(R @ R.mT, np.eye(3), atol=1e-3) or (np.linalg.det(R) < 0).any():
             yield "error", "T_camera_world is not a rotation and a shift"
+
+
+def _certainty(labels: Labels) -> Iterator[Finding]:
+    """Check that the mask, errors and contacts are in range, and describe only bodies that are there."""
+    posed = np.zeros((len(labels), 24), bool) if labels.pose is None else np.isfinite(labels.pose).all(-1)
+    if labels.joint_estimated is not None and (labels.joint_estimated & ~posed).any():
+        yield "error", "joint_estimated marks joints that have no rotation in pose"
+    for name in (name for name in MEASURES if getattr(labels, name) is not None):
+        values, is_chance = labels[name], name == "contact"
+        if (values < 0).any() or (is_chance and (values > 1).any()):
+            yield "error", f"{name} has values " + ("outside 0 to 1" if is_chance else "below 0")
+        if labels.root_world is not None and not np.isnan(values[np.isnan(labels.root_world[:, 0])]).all():
+            yield "error", f"{name} has values in rows without a body"
 
 
 def _intrinsics(labels: Labels) -> Iterator[Finding]:
@@ -116,6 +130,7 @@ def check_labels(labels: Labels) -> Iterator[Finding]:
     yield from (broken := list(_schema(labels)))
     if any(level == "error" for level, _ in broken):
         return
+    yield from _certainty(labels)
     yield from _intrinsics(labels)
     accepted = labels.rows(labels.usable)
     yield from _reprojection(accepted)

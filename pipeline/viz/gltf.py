@@ -8,6 +8,7 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from dynacam.pipeline.body.model import Body, affine, shaped
+from dynacam.pipeline.certainty import certainty_json
 from dynacam.pipeline.geometry import rotations
 from dynacam.pipeline.labels import Labels
 from dynacam.pipeline.skeleton import SMPL_JOINTS, SMPL_PARENTS
@@ -65,7 +66,7 @@ def _quaternions(turns: Rotation) -> np.ndarray:
 def _add_person(out: _Document, person: int, track: Labels, body: Body) -> list[int]:
     """Add a person's mesh, skeleton and animation, and return their root nodes.
 
-    SMPL's pose corrections are not in the mesh.
+    SMPL's pose corrections are not in the mesh. The mesh node's extras hold the mask, errors and contacts.
     """
     betas, count, time_s = np.median(track["betas"], 0), body.faces.max() + 1, track.time_s - track.time_s[0]
     rest = shaped(body.joint_basis, betas)
@@ -96,7 +97,7 @@ def _add_person(out: _Document, person: int, track: Labels, body: Body) -> list[
     out.animate(nodes[0], "scale", out.array(time_s), np.outer(np.where(there, 1, 1e-6), np.ones(3)), "STEP")
     unbind = out.array(rotations.rigid(np.tile(np.eye(3), (24, 1, 1)), -rest).mT)
     skin = out.add("skins", joints=nodes, inverseBindMatrices=unbind, skeleton=nodes[0])
-    return [nodes[0], out.add("nodes", name=f"person_{person}", mesh=mesh, skin=skin)]
+    return [nodes[0], out.add("nodes", name=f"person_{person}", mesh=mesh, skin=skin, extras=certainty_json(track))]
 
 
 def _add_camera(out: _Document, labels: Labels) -> tuple[int, np.ndarray]:

@@ -48,6 +48,8 @@ class Sample(TypedDict):
     pose: Tensor
     """(P, T, 24, 3) rotation vectors. Entry 0 is the orientation in the camera's frame."""
     has_pose: Tensor
+    has_rotation: Tensor
+    """(P, T, 24): whether a joint's rotation is an estimate, and not a default."""
     betas: Tensor
     has_betas: Tensor
 
@@ -58,7 +60,8 @@ def _or_unknown(value: np.ndarray | None, *shape: int) -> np.ndarray:
 
 def _keypoints_2d(labels: Labels) -> np.ndarray:
     if labels.keypoints_2d is not None or labels.keypoints_observed is None:
-        return _or_unknown(labels.keypoints_2d, len(labels), 25, 2)
+        pixels = _or_unknown(labels.keypoints_2d, len(labels), 25, 2)
+        return np.where(labels.placed_by_default()[..., None], np.nan, pixels)
     return np.where(labels.keypoints_observed[..., 2:] >= _MIN_CONFIDENCE, labels.keypoints_observed[..., :2], np.nan)
 
 
@@ -75,7 +78,7 @@ def as_sample(images: list[np.ndarray], labels: Labels, canvas: Canvas, body_nam
     """Pack images and their labels into a sample on the canvas.
 
     `labels` must cover exactly these frames. The images may have been scaled. Shapes are masked unless they belong to
-    the body model `body_name`.
+    the body model `body_name`. So are rotations that were not estimated, and the keypoints that they place.
     """
     size, frames, count = labels.size, len(images), len(labels)
     A, slot = canvas.from_picture(size), _slots(labels)
@@ -94,15 +97,17 @@ def as_sample(images: list[np.ndarray], labels: Labels, canvas: Canvas, body_nam
 
     R, root = T[labels.frame, :3, :3], _or_unknown(labels.root_world, count, 3)
     pose = _or_unknown(labels.pose, count, 24, 3)
-    posed = np.isfinite(pose).all((1, 2))
+    estimated = labels.estimated_joints
+    posed = np.isfinite(pose).all((1, 2)) & estimated[:, 0]
     pose[posed, 0] = rotations.log(R[posed] @ rotations.exp(pose[posed, 0]))
     points = _or_unknown(labels.keypoints_world, count, 25, 3)
+    points[labels.placed_by_default()] = np.nan
     rows = {
         "box_xyxy": box,
         "keypoints_2d": _keypoints_2d(labels) @ A[:2, :2] + A[:2, 2],
         "keypoints_camera": (points - np.where(np.isnan(root), points[:, PELVIS], root)[:, None]) @ R.mT,
         "root_camera": rotations.rotate(R, root) + T[labels.frame, :3, 3],
-        "pose": pose,
+        "pose": np.where(estimated[..., None] & posed[:, None, None], pose, np.nan),
         "betas": _or_unknown(labels.betas if labels.meta.get("body_model") == body_name else None, count, 10),
     }
     placed = np.isfinite(root).all(1) & (labels.K is not None)
@@ -113,6 +118,7 @@ def as_sample(images: list[np.ndarray], labels: Labels, canvas: Canvas, body_nam
         "has_root": placed,
         "has_world": placed & (labels.T_camera_world is not None),
         "has_pose": posed,
+        "has_rotation": estimated & posed[:, None],
         "has_betas": np.isfinite(rows["betas"]).all(1),
     }
     arrays = {"time_s": labels.time_s - labels.time_s[0], "K": A @ K, "T_camera_world": T @ np.linalg.inv(T[0])}
@@ -144,4 +150,5 @@ def mirrored(sample: Sample) -> Sample:
         "has_keypoints_3d": sample["has_keypoints_3d"][:, :, MIRROR],
         "root_camera": sample["root_camera"] * across[:3],
         "pose": sample["pose"][:, :, SMPL_MIRROR] * -across[:3],
+        "has_rotation": sample["has_rotation"][:, :, SMPL_MIRROR],
     }

@@ -103,6 +103,7 @@ def body_losses(
     follows = length(people.coarse_code - people.code.detach())
     pixels = project(keypoints + root[:, None], K) - targets.rows("keypoints_2d")
     R_true = rotations.exp(targets.rows("pose"), torch)
+    bent = length((people.R_parent_joint - R_true[:, 1:]).flatten(2)) * targets.rows("has_rotation")[:, 1:]
     shape = length((people.betas - targets.rows("betas")) * root.new_tensor(_SHAPE_WEIGHTS)) / 20
     columns = people.turns_6d.unflatten(-1, (3, 2))
     everyone = torch.ones_like(placed)
@@ -111,11 +112,7 @@ def body_losses(
         "projection": mean_over(emphasis[:, None] * length(pixels) / canvas.unit_px, targets.rows("has_keypoints_2d")),
         "mpjpe": mean_over(length(keypoints - truth), known),
         "pa_mpjpe": mean_over(length(aligned(keypoints, truth, known) - truth), known),
-        "pose": mean_over(
-            length((R_camera_body - R_true[:, 0]).flatten(1))
-            + length((people.R_parent_joint - R_true[:, 1:])[:, :21].flatten(2)).mean(1),
-            posed,
-        ),
+        "pose": mean_over(length((R_camera_body - R_true[:, 0]).flatten(1)) + bent[:, :21].mean(1), posed),
         "shape": mean_over(torch.where(shaped, shape, people.betas.square().mean(1) / 80), everyone),
         "pose_prior": mean_over(_pose_prior(people.R_parent_joint), ~posed),
         "orthogonality": mean_over((columns.mT @ columns - torch.eye(2).to(root)).square().mean((1, 2, 3)), everyone),
