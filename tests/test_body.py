@@ -19,7 +19,7 @@ from dynacam.pipeline.errors import InputError
 from dynacam.pipeline.fitting.bias import rig_for
 from dynacam.pipeline.fitting.jacobian import linearise
 from dynacam.pipeline.geometry import rotations
-from dynacam.pipeline.skeleton import BODY25, HIPS, PELVIS, POINTS, SMPL_MIRROR, SMPL_PARENTS
+from dynacam.pipeline.skeleton import BODY25, HIPS, PELVIS, POINTS, SMPL_MIRROR, SMPL_PARENTS, among_points
 
 RNG = np.random.default_rng(0)
 POSE, BETAS, ROOT = RNG.normal(0, 0.4, (3, 24, 3)), RNG.normal(size=(3, 10)), RNG.normal(size=(3, 3))
@@ -113,6 +113,22 @@ def test_a_users_smpl_is_fitted_like_the_open_body(smpl_arrays, body, tmp_path):
     assert labels.meta["body_model"] == smpl.name and labels.accepted.all()
     comparison = Comparison(truth, labels)
     assert comparison.errors(comparison.accepted).means()["pa_mpjpe_m"] < 0.035
+
+
+def test_smpls_hip_keypoints_are_cocos_and_stay_on_the_pelvis(smpl_arrays, tmp_path):
+    """The joints and the answer were measured on SMPL meshes, with the two regressors that GVHMR publishes."""
+    arrays = smpl_arrays | {"v_template": smpl_arrays["v_template"].copy()}
+    joints = [[0, 0.094, 0.008], [0.067, 0, 0], [-0.067, 0, 0], [0.1, -0.367, 0]]
+    arrays["v_template"][arrays["J_regressor"][[0, 1, 2, 4]].argmax(1)] = joints
+    np.savez(tmp_path / "smpl.npz", **arrays)
+    smpl, pose = load_body(tmp_path / "smpl.npz"), POSE * (np.arange(24) > 0)[:, None]
+    miss_m = smpl.keypoints(pose, 0 * BETAS, 0 * ROOT)[:, HIPS] - [[-0.098, 0.013, 0.005], [0.096, 0.020, -0.002]]
+    assert np.linalg.norm(miss_m, axis=-1).max() < 0.006
+    np.testing.assert_allclose(smpl.joints(pose, 0 * BETAS, 0 * ROOT)[0, :3], joints[:3], atol=1e-6)
+    rig, code = rig_for(smpl, "vitpose"), RNG.normal(size=(3, 32))
+    pose = np.concatenate([POSE[:, :1], rig.space.decode(code)], 1)
+    hips = rig.pose(rotations.exp(POSE[:, 0]), code, BETAS).points[:, among_points(HIPS)]
+    np.testing.assert_allclose(hips, smpl.keypoints(pose, BETAS, 0 * ROOT)[:, HIPS], atol=1e-6)
 
 
 def test_a_pickle_cannot_run_code(tmp_path):

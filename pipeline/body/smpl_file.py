@@ -7,6 +7,7 @@ import numpy as np
 
 from dynacam.pipeline import pickles
 from dynacam.pipeline.body.model import Body
+from dynacam.pipeline.body.smpl_skeleton import coco_hip_weights
 from dynacam.pipeline.errors import InputError
 from dynacam.pipeline.files import sha256_of
 from dynacam.pipeline.skeleton import BODY25, MIDPOINTS, SMPL_JOINTS
@@ -62,8 +63,11 @@ def read_smpl(path: Path) -> Body:
                 f"{path}: {key} has shape {arrays[key].shape}, not {shape}. Use SMPL itself, not SMPL-H or SMPL-X."
             )
 
-    # Each joint becomes a faceless vertex that follows it rigidly, so that keypoints are vertices in every body.
-    regressor = arrays["J_regressor"]
+    # Each keypoint inside the body becomes a faceless vertex, so that keypoints are vertices in every body. It follows
+    # its joint rigidly, except that the hips' lie beside their joints and so follow the pelvis.
+    regressor, carriers = arrays["J_regressor"], np.eye(24)
+    inner = regressor.copy()
+    inner[1:3], carriers[1:3] = coco_hip_weights((regressor @ arrays["v_template"])[None]) @ regressor[:3], carriers[0]
     keypoints = np.zeros((25, _VERTICES + 24))
     for k, name in enumerate(BODY25):
         if k not in MIDPOINTS:
@@ -72,11 +76,11 @@ def read_smpl(path: Path) -> Body:
         keypoints[k] = keypoints[ends].mean(0)
     return Body(
         name=f"smpl-{sha256_of(path)[:12]}",
-        template=np.concatenate([arrays["v_template"], regressor @ arrays["v_template"]]),
-        shape_directions=np.concatenate([arrays["shapedirs"], np.tensordot(regressor, arrays["shapedirs"], 1)]),
+        template=np.concatenate([arrays["v_template"], inner @ arrays["v_template"]]),
+        shape_directions=np.concatenate([arrays["shapedirs"], np.tensordot(inner, arrays["shapedirs"], 1)]),
         joint_regressor=np.pad(regressor, ((0, 0), (0, 24))),
         keypoint_regressor=keypoints,
-        skin_weights=np.concatenate([arrays["weights"], np.eye(24)]),
+        skin_weights=np.concatenate([arrays["weights"], carriers]),
         faces=arrays["f"].astype(int),
         pose_directions=np.pad(arrays["posedirs"], ((0, 24), (0, 0), (0, 0))),
     )
