@@ -7,20 +7,7 @@ from dynacam.pipeline.labels import Labels
 from dynacam.pipeline.skeleton import BODY25, LIMBS, REGRESSED_HIPS, SMPL_JOINTS, TRACE44, as_body25, reordered
 
 ALL_JOINTS, LIMB_JOINTS = "24 joints", "12 limb joints"
-_BEYOND_JOINTS = np.array([0.06, 0.09, 0.06, 0.04])
-"""A body reaches this far beyond its keypoints on each side, as a share of their longer extent."""
 _STANDING_M = np.array([[-0.3, -0.8, 0], [0.3, 0.9, 0]])
-
-
-def tight_box(pixels: np.ndarray) -> np.ndarray:
-    """Return the smallest box around the known points of each set (N, P, 2)."""
-    return np.concatenate([np.fmin.reduce(pixels, 1), np.fmax.reduce(pixels, 1)], 1)
-
-
-def person_box(pixels: np.ndarray) -> np.ndarray:
-    """Estimate each person's whole box from their keypoints (N, P, 2)."""
-    box = tight_box(pixels)
-    return box + boxes.extent(box).max(1, keepdims=True) * _BEYOND_JOINTS * [-1, -1, 1, 1]
 
 
 def cameras_of(labels: Labels) -> np.ndarray:
@@ -49,7 +36,7 @@ def boxes_of(labels: Labels) -> np.ndarray | None:
     if labels.box_xyxy is not None:
         return labels.box_xyxy
     if labels.keypoints_2d is not None:
-        return person_box(labels.keypoints_2d)
+        return boxes.person_box(labels.keypoints_2d)
     if labels.K is None or labels.root_world is None or labels.image_size is None:
         return None
     return boxes.around(in_camera(labels, labels.root_world[:, None]) + _STANDING_M, labels.camera.at(labels.frame))

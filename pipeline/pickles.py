@@ -4,16 +4,19 @@ import io
 import math
 import pickle
 import struct
+import zlib
 from pathlib import Path
 from typing import IO, Any, ClassVar
 
 import numpy as np
 
-from dynacam.pipeline.arrays import UNREADABLE, check_size, read_header, read_npz
+from dynacam.pipeline.arrays import MAX_BYTES, UNREADABLE, check_size, read_header, read_npz
 from dynacam.pipeline.errors import InputError
 
 _MAX_DEPTH = 32
 _TORCH_MAGIC = 0x1950A86A20F9469CFC6C
+_ZLIB_HEADERS = (b"\x78\x01", b"\x78\x5e", b"\x78\x9c", b"\x78\xda")
+"""How a file begins that joblib has compressed, as 4DHumans' are."""
 _STORAGE_TYPES = {
     "Double": "<f8", "Float": "<f4", "Half": "<f2", "Long": "<i8", "Int": "<i4", "Short": "<i2", "Char": "i1",
     "Byte": "u1", "Bool": "?",
@@ -211,6 +214,9 @@ def _stored(path: Path) -> Any:
     with path.open("rb") as file:
         if suffix == ".npy":
             return _npy(file)
+        if file.peek(2)[:2] in _ZLIB_HEADERS:
+            check_size(len(inflated := zlib.decompressobj().decompress(file.read(), MAX_BYTES + 1)))
+            return _unpickled(io.BytesIO(inflated))
         if file.peek(2)[:2] != b"PK":
             return _unpickled(file)
     import torch

@@ -26,7 +26,7 @@ from dynacam.pipeline.settings.manifest import read_manifest
 CAPPED = """
 import resource, sys, psutil
 from pathlib import Path
-from dynacam.benchmark.importers.fields import Fields
+from dynacam.pipeline.foreign.fields import Fields
 from dynacam.pipeline import Labels
 from dynacam.pipeline.settings.manifest import read_manifest
 from dynacam.pipeline.errors import InputError

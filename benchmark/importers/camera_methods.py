@@ -1,21 +1,18 @@
 """Read the output of TRACE, GLAMR, BEV and BEV+DPVO, the methods of the TRACE paper. All give 2D points."""
 
-import re
 from pathlib import Path
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
 
 from dynacam.benchmark.importers import convert
 from dynacam.benchmark.importers.convert import Options
-from dynacam.benchmark.importers.fields import Fields
 from dynacam.benchmark.importers.released import ABSENT
-from dynacam.benchmark.points import person_box
 from dynacam.pipeline.errors import InputError
+from dynacam.pipeline.foreign.fields import Fields
+from dynacam.pipeline.foreign.layouts import bev_frames, glamr_rows, identities, smpl_pixels
 from dynacam.pipeline.geometry import boxes, rotations
 from dynacam.pipeline.geometry.cameras import focal_from_fov, intrinsics
-from dynacam.pipeline.labels import Labels, groups
-from dynacam.pipeline.mot import MAX_FRAMES
+from dynacam.pipeline.labels import Labels
 from dynacam.pipeline.odometry.from_people import cameras_from_people
 from dynacam.pipeline.skeleton import REGRESSED_HIPS, TRACE44, as_body25, reordered
 
@@ -24,37 +21,15 @@ _GLAMR_SLOTS = {"hip": 1, "knee": 4, "ankle": 7, "shoulder": 20, "elbow": 22}
 _BEV_FOV_DEG = 60.0
 
 
-def _linked(frame: np.ndarray, box: np.ndarray) -> np.ndarray:
-    """Assign identities to boxes that have none. Each box continues the track that it overlaps most."""
-    person, last = np.zeros(len(frame), int), np.zeros((0, 4))
-    for rows in groups(frame).values():
-        overlap = np.nan_to_num(boxes.iou(box[rows, None], last))
-        i, j = linear_sum_assignment(overlap, maximize=True)
-        own = np.full(len(rows), -1)
-        own[i] = np.where(overlap[i, j] > 0.1, j, -1)
-        own[own < 0] = len(last) + np.arange((own < 0).sum())
-        last = np.concatenate([last, np.zeros((max(own.max() + 1 - len(last), 0), 4))])
-        person[rows], last[own] = own, box[rows]
-    return person
-
-
 def _seen(frame: np.ndarray, pixels: np.ndarray, person: np.ndarray | None, **arrays: np.ndarray | None) -> Labels:
     """Build labels from 2D points, linking boxes by overlap if identities are missing or repeated.
 
     `pixels` begin with SMPL's joints, and continue in TRACE's order.
     """
-    box = person_box(pixels[:, :35])
-    if person is None or len(np.unique(np.column_stack([frame, person]), axis=0)) < len(frame):
-        person = _linked(frame, box)
+    box = boxes.person_box(pixels[:, :35])
+    person = identities(frame, box, person)
     keypoints = as_body25(pixels[:, :35], TRACE44[: min(pixels.shape[1], 35)])
     return convert.new_labels(frame.max(initial=-1) + 1, frame, person, box_xyxy=box, keypoints_2d=keypoints, **arrays)
-
-
-def _pixels(field: Fields, *rows: str) -> np.ndarray:
-    pixels = field.array(*rows, "J", 2, gaps=True)
-    if pixels.shape[-2] < 24:
-        raise field.problem(f"has {pixels.shape[-2]} joints, not 24 or more")
-    return pixels
 
 
 def _slots(pixels: np.ndarray) -> np.ndarray:
@@ -71,7 +46,7 @@ def _with_joints(labels: Labels, joints: np.ndarray, R_world_camera: np.ndarray)
 def trace(file: Path, options: Options, truth: Labels | None) -> Labels:
     """Read one clip of TRACE's output. Its cameras are derived from each person's two orientations."""
     data = Fields.of(file)["outputs"]
-    frame, pixels = data["reorganize_idx"].frames("N"), _pixels(data["pj2d_org"], "N")
+    frame, pixels = data["reorganize_idx"].frames("N"), smpl_pixels(data["pj2d_org"], "N")
     thetas = data["smpl_thetas"].array("N", 24, 3) if "smpl_thetas" in data else None
     labels = _seen(
         frame,
@@ -107,9 +82,8 @@ def glamr(file: Path, options: Options, truth: Labels | None) -> Labels:
         names[slot : slot + 2] = f"left_{part}", f"right_{part}"
     for person in data["person_data"].names():
         own = data["person_data"][person].with_own_sizes()
-        root, index = own["root_trans_world"].array("T", 3), own["frame2ind"]
-        frame = Fields(index.names(), own.file, index.name).frames("N")
-        rows = np.array([int(index[key].whole(below=len(root))) for key in index.names()], int)
+        root = own["root_trans_world"].array("T", 3)
+        frame, rows = glamr_rows(own, len(root))
         body = own["smpl_pose"].array("T", 23, 3) if "smpl_pose" in own else None
         pose = convert.full_pose(own["smpl_orient_world"].array("T", 3), body)
         betas = own["smpl_beta"].array("T", 10) if "smpl_beta" in own else np.full((len(root), 10), np.nan)
@@ -144,7 +118,7 @@ def bev_dpvo(file: Path, options: Options, truth: Labels | None) -> Labels:
             data[key][row].with_own_sizes() for key in ("pj2d_org", "root_trans_world", "smpl_orient_world")
         )
         people = ["P"] if np.ndim(pixels.value) == 3 else []
-        found = _pixels(pixels, *people)
+        found = smpl_pixels(pixels, *people)
         found = found.reshape(-1, *found.shape[-2:])[:, :35]
         parts.append((np.full(len(found), frame), found, root.array(len(found), 3), turn.array(len(found), 3)))
     frames, points, roots, turns = map(np.concatenate, zip(*parts, strict=True))
@@ -154,19 +128,9 @@ def bev_dpvo(file: Path, options: Options, truth: Labels | None) -> Labels:
 
 
 def bev(path: Path, options: Options, truth: Labels | None) -> Labels:
-    """Read one clip of BEV's output, using the camera's frame as the world.
-
-    The last number in a frame's name is its index, counted from 0.
-    """
-    if (video := path if path.is_file() else path / "video_results.npz").exists():
-        every = Fields.of(video)["results"]
-        results = {str(name): every[name].with_own_sizes() for name in every.names()}
-    else:
-        results = {file.name: Fields.of(file)["results"] for file in convert.files_like(path, "*.npz")}
-    parts = []
-    for name, own in results.items():
-        if not (numbers := re.findall(r"\d+", Path(name).stem.partition("__")[0])) or int(numbers[-1]) >= MAX_FRAMES:
-            raise InputError(f"{path}: the frame {name} has no usable number in its name")
+    """Read one clip of BEV's output, using the camera's frame as the world."""
+    video, parts = path if path.is_file() else path / "video_results.npz", []
+    for index, own in bev_frames([video] if video.exists() else convert.files_like(path, "*.npz"), video.exists()):
         root = own["cam_trans"].array("N", 3)
         person = own["track_ids"].array("N").astype(int) if "track_ids" in own else np.zeros(len(root), int) - 1
         bodies = (
@@ -174,7 +138,7 @@ def bev(path: Path, options: Options, truth: Labels | None) -> Labels:
             own["smpl_betas"].array("N", "B"),
             own["joints"].array("N", 71, 3),
         )
-        parts.append((np.full(len(root), int(numbers[-1])), person, _pixels(own["pj2d_org"], "N"), root, *bodies))
+        parts.append((np.full(len(root), index), person, smpl_pixels(own["pj2d_org"], "N"), root, *bodies))
     if not parts:
         raise InputError(f"{path} holds no results of BEV")
     frame, person, pixels, root, pose, betas, joints = map(np.concatenate, zip(*parts, strict=True))

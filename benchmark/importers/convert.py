@@ -10,7 +10,7 @@ import numpy as np
 
 from dynacam.benchmark.bodies import Bodies
 from dynacam.benchmark.output_folder import SCRATCH
-from dynacam.benchmark.points import in_camera, person_box
+from dynacam.benchmark.points import in_camera
 from dynacam.pipeline.body import kinematics, smpl_file
 from dynacam.pipeline.body.model import load_body, shaped
 from dynacam.pipeline.errors import InputError
@@ -130,7 +130,11 @@ def with_image_points(labels: Labels) -> Labels:
         labels = labels.with_arrays(keypoints_2d=_projected(labels, labels.keypoints_world))
     seen = None if labels.keypoints_observed is None else labels.keypoints_observed[..., :2]
     pixels = seen if labels.keypoints_2d is None else labels.keypoints_2d
-    return labels if labels.box_xyxy is not None or pixels is None else labels.with_arrays(box_xyxy=person_box(pixels))
+    return (
+        labels
+        if labels.box_xyxy is not None or pixels is None
+        else labels.with_arrays(box_xyxy=boxes.person_box(pixels))
+    )
 
 
 def _projected(labels: Labels, points_world: np.ndarray) -> np.ndarray:
@@ -151,7 +155,7 @@ def reprojection_error(labels: Labels, pixels: np.ndarray | None) -> float:
     apart = np.linalg.norm(
         _projected(labels, points) - (pixels[:, [PELVIS]] if points.shape[1] == 1 else pixels), axis=-1
     )
-    shares = apart / np.maximum(boxes.extent(person_box(pixels)).max(1, keepdims=True), 1)
+    shares = apart / np.maximum(boxes.extent(boxes.person_box(pixels)).max(1, keepdims=True), 1)
     return float(np.median(shares[np.isfinite(shares)])) if np.isfinite(shares).any() else np.nan
 
 

@@ -7,9 +7,9 @@ import numpy as np
 
 from dynacam.benchmark.importers import convert
 from dynacam.benchmark.importers.convert import Options, Sequence, Sequences
-from dynacam.benchmark.importers.fields import Fields
-from dynacam.benchmark.points import person_box, tight_box
 from dynacam.pipeline.footage_files import frame_files
+from dynacam.pipeline.foreign.fields import Fields
+from dynacam.pipeline.geometry import boxes
 
 _PARTS = "shoulder", "elbow", "wrist", "hip", "knee", "ankle"
 _POSETRACK = ("nose", "", "", "", "", *(f"{side}_{part}" for part in _PARTS for side in ("left", "right")))
@@ -30,7 +30,7 @@ def _posetrack(file: Path) -> Sequence:
             raise entry["image_id"].problem("names no image")
         points = entry["keypoints"].array(17, 3)
         points = np.where(points[:, 2:] > 0, np.minimum(points, [np.inf, np.inf, 1]), np.nan)
-        box = person_box(points[None, :, :2])[0]
+        box = boxes.person_box(points[None, :, :2])[0]
         if "bbox" in entry and (given := entry["bbox"].array(4))[2:].all():
             box = np.r_[given[:2], given[:2] + given[2:]]
         rows.append((frame, int(entry["track_id"].whole()), box, points))
@@ -39,7 +39,7 @@ def _posetrack(file: Path) -> Sequence:
             region = image.with_own_sizes()
             corners = np.column_stack([region[f"ignore_regions_{axis}"][k].array("corners") for axis in "xy"])
             if len(corners):
-                rows.append((frame, -1 - k, tight_box(corners[None])[0], np.full((17, 3), np.nan)))
+                rows.append((frame, -1 - k, boxes.tight_box(corners[None])[0], np.full((17, 3), np.nan)))
 
     rows = [row for row in rows if np.isfinite(row[2]).all()]
     person, first = np.array([row[1] for row in rows], int), images[0]
@@ -71,7 +71,7 @@ def _penn(file: Path) -> Sequence:
     points = np.stack([data[key].array("T", 13) for key in ("x", "y", "visibility")], -1)
     count, box = len(points), data["bbox"].array("boxes", 4)
     # A few of its files lack the last frame's box.
-    box = np.concatenate([box[:count], person_box(points[len(box) :, :, :2])])
+    box = np.concatenate([box[:count], boxes.person_box(points[len(box) :, :, :2])])
     labels = convert.new_labels(
         count,
         np.arange(count),

@@ -8,11 +8,11 @@ import numpy as np
 
 from dynacam.benchmark.importers import convert
 from dynacam.benchmark.importers.convert import Options, Sequence, Sequences
-from dynacam.benchmark.importers.fields import Fields
 from dynacam.pipeline.errors import InputError
 from dynacam.pipeline.footage_files import frame_files
+from dynacam.pipeline.foreign.fields import Fields
 from dynacam.pipeline.labels import Labels
-from dynacam.pipeline.skeleton import PELVIS, as_body25
+from dynacam.pipeline.skeleton import H36M17, PELVIS, as_body25
 
 
 def _side(side: str, *joints: str) -> tuple[str, ...]:
@@ -34,17 +34,6 @@ MUPOTS = (
     "",
 )
 _3DHP = (*[""] * 8, *_side("left", *_ARM5), *_side("right", *_ARM5), *_side("left", *_LEG5), *_side("right", *_LEG5))
-H36M = (
-    "",
-    *_side("right", *_LEG),
-    *_side("left", *_LEG),
-    "",
-    "",
-    "nose",
-    "",
-    *_side("left", *_ARM),
-    *_side("right", *_ARM),
-)
 _LSP = (*_side("right", *_LEG[::-1]), *_side("left", *_LEG), *_side("right", *_ARM[::-1]), *_side("left", *_ARM))
 _H36M_FPS, _H36M_TEST = 50, ("9", "11")
 
@@ -144,7 +133,7 @@ def _h36m_json(images: list[Fields], parts: dict[str, Fields], folder: Path, spl
     camera, take_joints = parts["camera"][view], parts["joint_3d"][action][take]
     points = np.array([take_joints[k].array(17, 3) for k in frames]) @ camera["R"].array(3, 3).T + camera["t"].array(3)
     K = convert.matrix_of(*camera["f"].array(2), *camera["c"].array(2))
-    labels = _fixed(_one_person(len(frames), _H36M_FPS), points, None, H36M, K)
+    labels = _fixed(_one_person(len(frames), _H36M_FPS), points, None, H36M17, K)
     pictures = _existing([folder.parent / "images", folder / "images"], [image["file_name"].text() for image in images])
     size = np.array([images[0]["width"].whole(), images[0]["height"].whole()]) if "width" in images[0] else None
     return Sequence(labels.with_arrays(time_s=np.array(frames, float) / _H36M_FPS, image_size=size), split, pictures)

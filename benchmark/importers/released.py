@@ -7,10 +7,10 @@ import numpy as np
 
 from dynacam.benchmark.importers import convert
 from dynacam.benchmark.importers.convert import Options, Sequence, Sequences
-from dynacam.benchmark.importers.fields import Fields
 from dynacam.pipeline.certainty import MEASURES
 from dynacam.pipeline.errors import InputError
 from dynacam.pipeline.footage_files import frame_files, listing
+from dynacam.pipeline.foreign.fields import Fields
 from dynacam.pipeline.geometry import rotations
 from dynacam.pipeline.labels import SCHEMA
 from dynacam.pipeline.skeleton import BODY25, TRACE44

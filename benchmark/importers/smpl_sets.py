@@ -7,8 +7,8 @@ import numpy as np
 
 from dynacam.benchmark.importers import convert
 from dynacam.benchmark.importers.convert import Options, Sequence, Sequences
-from dynacam.benchmark.importers.fields import Fields
 from dynacam.pipeline.footage_files import frame_files
+from dynacam.pipeline.foreign.fields import Fields
 from dynacam.pipeline.skeleton import BODY25, SMPL_JOINTS, as_body25
 
 _OPENPOSE18 = (*BODY25[:8], *BODY25[9:19])

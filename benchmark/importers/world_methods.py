@@ -10,8 +10,8 @@ import numpy as np
 
 from dynacam.benchmark.importers import convert
 from dynacam.benchmark.importers.convert import Options
-from dynacam.benchmark.importers.fields import Fields
 from dynacam.pipeline.errors import InputError
+from dynacam.pipeline.foreign.fields import Fields
 from dynacam.pipeline.geometry import rotations
 from dynacam.pipeline.geometry.cameras import intrinsics
 from dynacam.pipeline.labels import Labels

@@ -4,7 +4,7 @@ import numpy as np
 
 from dynacam.benchmark.bodies import Bodies
 from dynacam.benchmark.inputs import DISTRACTOR, Case
-from dynacam.benchmark.points import boxes_of, released_points, tight_box
+from dynacam.benchmark.points import boxes_of, released_points
 from dynacam.benchmark.results import ClipScore
 from dynacam.benchmark.tracking import MIN_IOU, TrackingCounts, match
 from dynacam.pipeline.errors import InputError
@@ -47,7 +47,7 @@ def lenient(enlargement: tuple[float, float], case: Case, bodies: Bodies) -> Cli
     Almost any overlap counts, and HOTA is a mean over videos. Bystanders are false positives.
     """
     truth, predicted = _boxed(case.truth.rows(case.truth.usable)), case.predicted
-    box = tight_box(released_points(predicted))
+    box = boxes.tight_box(released_points(predicted))
     if np.isfinite(box).any():
         half = boxes.extent(box) / 2 * enlargement
         predicted = predicted.with_arrays(box_xyxy=np.hstack([boxes.centre(box) - half, boxes.centre(box) + half]))

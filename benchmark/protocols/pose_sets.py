@@ -13,7 +13,7 @@ from dynacam.benchmark.bodies import Bodies, gender_of, surface
 from dynacam.benchmark.inputs import Case
 from dynacam.benchmark.matching import match_tracks
 from dynacam.benchmark.overlaps import same_frame
-from dynacam.benchmark.points import body_family, cameras_of, comparable_joints, tight_box
+from dynacam.benchmark.points import body_family, cameras_of, comparable_joints
 from dynacam.benchmark.results import ClipScore
 from dynacam.pipeline import pickles
 from dynacam.pipeline.body.model import load_body
@@ -42,7 +42,7 @@ def _greedy(truth: Labels, predicted: Labels) -> tuple[np.ndarray, np.ndarray]:
     """Pair true and predicted rows greedily, starting with those whose limbs are nearest in the image."""
     a, b = same_frame(truth.frame, predicted.frame)
     true, found = truth["keypoints_2d"][a][:, LIMBS], predicted["keypoints_2d"][b][:, LIMBS]
-    close = boxes.iou(tight_box(true), tight_box(found)) >= _MIN_IOU
+    close = boxes.iou(boxes.tight_box(true), boxes.tight_box(found)) >= _MIN_IOU
     apart = np.ma.masked_invalid(metrics.distance(true, found)).mean(1).filled(np.inf)
     pairs: dict[int, int] = {}
     taken: set[int] = set()

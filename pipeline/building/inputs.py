@@ -5,6 +5,7 @@ from functools import cached_property
 from pathlib import Path
 
 from dynacam.pipeline.building.naming import Found
+from dynacam.pipeline.building.video_job import FILE_FIELDS
 from dynacam.pipeline.dataset.cache import hash_of
 from dynacam.pipeline.dataset.folder import RESERVED_FOLDERS, DatasetFolder
 from dynacam.pipeline.dataset.records import Record
@@ -60,11 +61,23 @@ class Inputs:
 
 def _refuse_inputs_among_results(manifest: Manifest, folder: DatasetFolder) -> None:
     reserved = [folder.root.resolve() / name for name in RESERVED_FOLDERS]
-    files = [getattr(entry, name) for entry in manifest.sources for name in ("path", "detections", "keypoints")]
+    files = [getattr(entry, name) for entry in manifest.sources for name in FILE_FIELDS]
     for path in filter(None, [*files, manifest.smpl, manifest.file, manifest.review]):
         if inside := [part.name for part in reserved if path.resolve().is_relative_to(part)]:
             raise InputError(
                 f"{path} lies in {inside[0]}/ of {folder.root}, which a build writes to; choose another --out"
+            )
+
+
+def _refuse_shared_bodies(videos: list[Found]) -> None:
+    owners: dict[Path, Found] = {}
+    for each in videos:
+        if (bodies := each.source.bodies) and (
+            first := owners.setdefault(bodies.resolve(), each)
+        ).sha256 != each.sha256:
+            raise InputError(
+                f"{bodies} is given as the bodies of both {first.source.path.name} and {each.source.path.name}; "
+                "give each video its own in a manifest"
             )
 
 
@@ -111,6 +124,7 @@ def find_inputs(manifest: Manifest, holdings: Holdings) -> Inputs:
             if first.source.path.resolve() != each.source.path.resolve():
                 inputs.notes.append(f"{each.source.path} is a copy of {first.source.path}, so it is left out")
     inputs.found.extend(taken.values())
+    _refuse_shared_bodies(inputs.found)
     at_hand = {each.sha256 for each in inputs.found}
     inputs.absent[:] = {r.id: r for r in inputs.absent if r.footage_sha256 not in at_hand}.values()
     inputs.notes.extend(f"The footage of {record.id} is not at hand; it keeps its clips" for record in inputs.absent)

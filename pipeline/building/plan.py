@@ -1,6 +1,7 @@
 """From a manifest to jobs. Nothing heavy is imported here, so a build with nothing to do ends at once."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
 from dynacam.pipeline.building.inputs import Holdings, Inputs
 from dynacam.pipeline.building.naming import name_videos
@@ -11,7 +12,8 @@ from dynacam.pipeline.dataset.decision_log import DecisionLog
 from dynacam.pipeline.dataset.folder import DatasetFolder
 from dynacam.pipeline.dataset.records import Record
 from dynacam.pipeline.decisions.decision import Decision, by_video
-from dynacam.pipeline.files import OPEN_BODY_FILE, sha256_of
+from dynacam.pipeline.files import OPEN_BODY_FILE, content_key, sha256_of
+from dynacam.pipeline.foreign.body_files import body_files
 from dynacam.pipeline.labelling.models import Models
 from dynacam.pipeline.models.catalog import choose
 from dynacam.pipeline.settings.fields import Manifest, Settings
@@ -68,6 +70,13 @@ def _unapplied(decisions: dict[str | None, list[Decision]], others: list[Record]
     return notes + [f"New review decisions on {name} are not applied: this build lacks its footage" for name in waiting]
 
 
+def _content_hash(folder: DatasetFolder, field: str, path: Path) -> str:
+    """Hash what one of a source's fields names. Bodies may lie in several files, whose names then matter too."""
+    files = body_files(path) if field == "bodies" else [path]
+    hashes = {file.name: hash_of(folder, file) for file in files}
+    return hashes[files[0].name] if len(files) == 1 else content_key(hashes)
+
+
 def plan_build(
     settings: Settings, inputs: Inputs, holdings: Holdings, models: Models, log: DecisionLog, prune: bool = False
 ) -> Plan:
@@ -81,7 +90,9 @@ def plan_build(
     jobs, reasons, notes = [], {}, [*inputs.notes, *log.notes]
     for name, each in named.items():
         source = each.found.source
-        hashes = {field: hash_of(folder, path) for field in FILE_FIELDS if (path := getattr(source, field))}
+        hashes = {
+            field: _content_hash(folder, field, path) for field in FILE_FIELDS if (path := getattr(source, field))
+        }
         jobs.append(
             job := VideoJob(name, folder, source, settings, models, hashes, tuple(decisions[name]), each.replaces)
         )

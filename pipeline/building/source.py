@@ -95,13 +95,17 @@ def _new_labels(build: SourceBuild) -> Labels:
     if build.shot.shot.rejection:
         raise Rejected(build.shot.shot.rejection)
     # These take seconds to import, which a build that only cuts new clips is spared.
+    from dynacam.pipeline.foreign.read_bodies import read_bodies
     from dynacam.pipeline.labelling.shot import label_shot
     from dynacam.pipeline.perception.external import read_external
 
     source, survey, shot = build.job.source, build.shot.survey, build.shot.shot
     given = read_external(source.detections, source.keypoints, survey.size, len(survey.time_s))
     given = given and given.during(shot.start, shot.stop)
-    labels = label_shot(build.shot, source.hints_under(survey.layout), build.job.models, build.run, given)
+    models, bodies = build.job.models, None
+    if source.bodies is not None:
+        bodies = read_bodies(source.bodies, survey.size, len(survey.time_s), models.smpl).during(shot.start, shot.stop)
+    labels = label_shot(build.shot, source.hints_under(survey.layout), models, build.run, given, bodies)
     if not len(labels):
         raise Rejected("no people were found; if there are some, they are too small or hidden for this --detector")
     if not labels["accepted"].any():

@@ -10,6 +10,8 @@ from dynacam.pipeline.dataset.video_files import damage
 from dynacam.pipeline.decisions.decision import Decision, by_video
 
 NEW, OLDER_VERSION, DECISIONS_CHANGED = "it is new", "an older DynaCam built it", "its review decisions have changed"
+_LATER_INPUTS = {"bodies": None}
+"""The inputs that older records lack, with the values that those were built with."""
 
 
 class _Planned(Protocol):
@@ -22,7 +24,8 @@ class _Planned(Protocol):
 
 def changed_inputs(record: Record, inputs: dict[str, Any]) -> list[str]:
     """Name the inputs that differ from those that a video was built with. One that only one side has is no change."""
-    return [name for name, value in inputs.items() if record.inputs.get(name, value) != value]
+    built_with = _LATER_INPUTS | record.inputs
+    return [name for name, value in inputs.items() if built_with.get(name, value) != value]
 
 
 def decisions_changed(record: Record, decisions: Sequence[Decision]) -> bool:

@@ -14,7 +14,7 @@ from dynacam.pipeline.labelling.models import Models
 from dynacam.pipeline.labelling.versions import LABELLING_STAGES, shipped_weights, versions_of
 from dynacam.pipeline.settings.fields import Settings, Source
 
-FILE_FIELDS = ("path", "detections", "keypoints")
+FILE_FIELDS = ("path", "detections", "keypoints", "bodies")
 """The fields of a source that name a file."""
 
 
@@ -55,6 +55,8 @@ class VideoJob:
         for field, roles in (("detections", ["detector"]), ("keypoints", ["detector", "pose"])):
             if field in self.hashes:
                 models |= {role: {"name": field, "family": "file", "sha256": self.hashes[field]} for role in roles}
+        if "bodies" in self.hashes:
+            models["bodies"] = {"name": "file", "family": "file", "sha256": self.hashes["bodies"]}
         return models
 
     @property
@@ -67,6 +69,7 @@ class VideoJob:
             **source.hints.model_dump(mode="json"),
             "detections": None if "keypoints" in self.hashes else self.hashes.get("detections"),
             "keypoints": self.hashes.get("keypoints"),
+            "bodies": self.hashes.get("bodies"),
             "the detector": None if models["detector"]["family"] == "file" else self.models.detector.sha256,
             "the pose model": None if models["pose"]["family"] == "file" else self.models.pose.sha256,
             "the body model": self.models.body["sha256"],

@@ -9,6 +9,8 @@ from dynacam.pipeline.geometry.cameras import Camera, Size, nearest_turn
 
 _NEAR_PLANE = 0.01
 """The least depth at which a point counts as in front of the camera."""
+_BEYOND_JOINTS = np.array([0.06, 0.09, 0.06, 0.04])
+"""A body reaches this far beyond its keypoints on each side, as a share of their longer extent."""
 
 
 def centre(boxes: np.ndarray) -> np.ndarray:
@@ -22,6 +24,17 @@ def extent(boxes: np.ndarray) -> np.ndarray:
 
 def area(boxes: np.ndarray) -> np.ndarray:
     return np.maximum(extent(boxes), 0).prod(-1)
+
+
+def tight_box(pixels: np.ndarray) -> np.ndarray:
+    """Return the smallest box around the known points of each set (N, P, 2)."""
+    return np.concatenate([np.fmin.reduce(pixels, 1), np.fmax.reduce(pixels, 1)], 1)
+
+
+def person_box(pixels: np.ndarray) -> np.ndarray:
+    """Estimate each person's whole box from their keypoints (N, P, 2)."""
+    box = tight_box(pixels)
+    return box + extent(box).max(1, keepdims=True) * _BEYOND_JOINTS * [-1, -1, 1, 1]
 
 
 def beside(boxes: np.ndarray, reference_x: np.ndarray | float, period_px: float | None) -> np.ndarray:
