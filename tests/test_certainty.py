@@ -173,6 +173,10 @@ def test_trace_learns_nothing_from_a_default(body):
     unmasked = losses(other.with_arrays(joint_estimated=np.ones((len(other), 24), bool)))[0]
     assert all(unmasked[term] != after[term] for term in ("pose", "mpjpe", "projection"))
 
+    objective(torch.utils.data.default_collate([sample]))[0].backward()
+    moved = objective.network.mesh.pose[-1].weight.grad.reshape(21, -1).any(1)
+    assert named(~moved, SMPL_JOINTS[1:22]) == {*NEVER, "left_elbow", "right_ankle"} - {"left_hand", "right_hand"}
+
     flipped = mirrored(sample)
     assert named(~sample["has_keypoints_3d"][0, 0], BODY25) == BEYOND_UNSEEN
     assert named(~flipped["has_rotation"][0, 0]) == NEVER | {"right_elbow", "left_ankle"}
