@@ -9,7 +9,7 @@ from dynacam.pipeline.geometry import boxes, rotations
 from dynacam.pipeline.geometry.cameras import Camera, Pinhole, intrinsics
 from dynacam.pipeline.geometry.warp import Warp
 from dynacam.pipeline.perception import appearance
-from dynacam.pipeline.perception.estimators import Estimate, Estimator, Hands
+from dynacam.pipeline.perception.estimators import Estimate, Estimator
 from dynacam.pipeline.perception.observations import WRISTS
 from dynacam.pipeline.skeleton import ARMS, LEGS, LIMBS, MIRROR, swapped
 
@@ -48,7 +48,8 @@ class Look:
     """(PARTS, 3): the Lab colours of body parts."""
     next_aim: Aim | None
     """The crop that the model asks for next, if it predicts one."""
-    hands: Hands | None = None
+    hands: np.ndarray | None = None
+    """The points of both hands, as in `Observations.hands`."""
 
     @property
     def confidence(self) -> float:
@@ -91,8 +92,7 @@ def _with_mirror(estimator: Estimator, crop: np.ndarray) -> Estimate:
         alignment = weight * alignment + (1 - weight) * (second.alignment * flip[:2] + edge[:2])
     if hands is not None and second.hands is not None:
         sides = [WRISTS.index(MIRROR[order[wrist]]) for wrist in WRISTS]
-        hand_points, share = _averaged(hands.points, second.hands.points[sides] * flip + edge, crop.shape[0])
-        hands = Hands(hand_points, (np.stack([hands.cue_m, second.hands.cue_m[sides] * flip]) * share).sum(0))
+        hands, _ = _averaged(hands, second.hands[sides] * flip + edge, crop.shape[0])
     return Estimate(mean, cue, alignment, hands)
 
 
@@ -110,10 +110,8 @@ def look(image: np.ndarray, aim: Aim, camera: Camera, estimator: Estimator) -> L
             confidence = confidence * ((pixels > -2) & (pixels < np.array(camera.size) + 1)).all(-1, keepdims=True)
         return np.concatenate([pixels, confidence], -1)
 
-    R_crop_upright, hands = rotations.from_angles(0, 0, aim.roll), estimate.hands
-    cue = np.full((25, 3), np.nan) if estimate.cue_m is None else estimate.cue_m @ R_crop_upright
-    if hands is not None:
-        hands = Hands(in_source(hands.points), hands.cue_m @ R_crop_upright)
+    cue = np.full((25, 3), np.nan) if estimate.cue_m is None else estimate.cue_m @ rotations.from_angles(0, 0, aim.roll)
+    hands = None if estimate.hands is None else in_source(estimate.hands)
     next_aim = None
     if estimate.alignment is not None:
         hips, top = view.rays(estimate.alignment) @ R_view_source

@@ -2,7 +2,7 @@
 
 import json
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
 import cv2
 import numpy as np
@@ -26,13 +26,6 @@ _BLAZEPOSE_HANDS = np.array([[18, 20, 22], [17, 19, 21]])
 _NEIGHBOURS = np.stack(np.meshgrid(np.arange(-3, 4), np.arange(-3, 4)), -1).reshape(-1, 2)
 
 
-class Hands(NamedTuple):
-    """The points of both hands, as in `Observations`."""
-
-    points: np.ndarray
-    cue_m: np.ndarray
-
-
 @dataclass(frozen=True)
 class Estimate:
     """A pose model's output for one crop, in the crop's pixels."""
@@ -43,7 +36,8 @@ class Estimate:
     """(25, 3): the model's own hip-centred 3D points, in the crop's axes."""
     alignment: np.ndarray | None = None
     """(2, 2): the centre and top of the circle that the model's next crop should hold."""
-    hands: Hands | None = None
+    hands: np.ndarray | None = None
+    """The points of both hands, as in `Observations.hands`."""
 
 
 class Estimator(Protocol):
@@ -87,7 +81,7 @@ class BlazePose:
         keypoints, cue = np.full((2, 25, 3), np.nan)
         scored, world = np.column_stack([points, confidence]), world.reshape(39, 3)
         keypoints[self._ours], cue[self._ours] = scored[self._theirs], world[self._theirs]
-        return Estimate(keypoints, cue, points[33:35], Hands(scored[_BLAZEPOSE_HANDS], world[_BLAZEPOSE_HANDS]))
+        return Estimate(keypoints, cue, points[33:35], scored[_BLAZEPOSE_HANDS])
 
     @staticmethod
     def _refined(points: np.ndarray, heatmaps: np.ndarray) -> np.ndarray:

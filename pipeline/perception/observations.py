@@ -1,6 +1,6 @@
 """What perception saw in one shot: the input of every fit."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Self
 
@@ -15,7 +15,6 @@ HAND_SHAPE = (2, 3, 3)
 """The right and left hand; the knuckles of its little finger, index finger and thumb; and three values for each."""
 _OPTIONAL = {
     "hands": HAND_SHAPE,
-    "hands_cue_m": HAND_SHAPE,
     "still_s": (25,),
     "nearly_still_s": (25,),
     "deformation": (),
@@ -45,8 +44,6 @@ class Observations(Table):
     """(N, parts, 3): Lab colours of body parts, or NaN."""
     hands: np.ndarray = field(default_factory=_left_out)
     """(N, *HAND_SHAPE): x, y and confidence in source pixels, or NaN."""
-    hands_cue_m: np.ndarray = field(default_factory=_left_out)
-    """(N, *HAND_SHAPE): the same points in the axes of `cue_m`, or NaN."""
     still_s: np.ndarray = field(default_factory=_left_out)
     """(N, 25): 0 where the picture around a keypoint has changed since the row before, and NaN where that is unknown.
 
@@ -77,4 +74,4 @@ class Observations(Table):
     @classmethod
     def load(cls, path: Path) -> Self:
         with np.load(path) as file:
-            return cls(**file)
+            return cls(**{column.name: file[column.name] for column in fields(cls) if column.name in file})

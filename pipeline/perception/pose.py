@@ -204,7 +204,7 @@ def observe(
         found = followers[seen.track[row]](image, seen.frame[row], seen.box_xyxy[row], seen.score[row])
         seen.keypoints[row], seen.cue_m[row], seen.appearance[row] = found.keypoints, found.cue_m, found.appearance
         if found.hands is not None:
-            seen.hands[row], seen.hands_cue_m[row] = found.hands
+            seen.hands[row] = found.hands
 
     def state() -> State:
         return {"done": done, "followers": [each.state() for each in remembering], **vars(seen)}
