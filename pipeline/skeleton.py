@@ -21,6 +21,10 @@ SMPL_JOINTS = (
     "right_shoulder", "left_elbow", "right_elbow", "left_wrist", "right_wrist", "left_hand", "right_hand",
 )
 SMPL_PARENTS = (-1, 0, 0, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 9, 9, 12, 13, 14, 16, 17, 18, 19, 20, 21)
+H36M17 = (
+    "pelvis", "right_hip", "right_knee", "right_ankle", "left_hip", "left_knee", "left_ankle", "spine", "thorax",
+    "nose", "head", "left_shoulder", "left_elbow", "left_wrist", "right_shoulder", "right_elbow", "right_wrist",
+)
 TRACE44 = (
     *SMPL_JOINTS, "nose", "right_eye", "left_eye", "right_ear", "left_ear", "left_big_toe", "left_small_toe",
     "left_heel", "right_big_toe", "right_small_toe", "right_heel", *(f"regressed_{k}" for k in range(9)),
@@ -53,6 +57,22 @@ def _mirror(names: tuple[str, ...]) -> list[int]:
 MIRROR = _mirror(BODY25)
 """For each keypoint, the index of its counterpart on the other side."""
 SMPL_MIRROR = _mirror(SMPL_JOINTS)
+
+# fmt: off
+_SWUNG_BY = {
+    "elbow": "shoulder", "wrist": "elbow", "hand": "wrist", "knee": "hip", "ankle": "knee",
+    "foot": "ankle", "big_toe": "ankle", "small_toe": "ankle", "heel": "ankle",
+}
+# fmt: on
+"""For each point of a limb, the joint on the same side whose rotation places it."""
+
+
+def placing_joint(point: str) -> int:
+    """Return the SMPL joint whose rotation places a named point: the head for the face, and the root for the trunk."""
+    side, _, part = point.partition("_")
+    if part in _SWUNG_BY:
+        return SMPL_JOINTS.index(f"{side}_{_SWUNG_BY[part]}")
+    return SMPL_JOINTS.index("head") if point in (BODY25[k] for k in FACE) else 0
 
 
 def reordered(points: np.ndarray, names: Sequence[str], wanted: Sequence[str]) -> np.ndarray:

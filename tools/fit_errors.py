@@ -85,7 +85,14 @@ def main() -> None:
     args = arguments(__doc__, ["errors"])
     use_threads(1)
     sets = [
-        Rows.joined([rows for case in group for seen in (case.seen, as_coco17(case.seen)) if (rows := measured_rows(case, seen))])
+        Rows.joined(
+            [
+                rows
+                for case in group
+                for seen in (case.seen, as_coco17(case.seen))
+                if (rows := measured_rows(case, seen))
+            ]
+        )
         for group in tuning_cases(args.data, args.work).values()
     ]
     rows, weight = Rows.joined(sets), np.concatenate([np.full(len(s.path_m), 1 / len(s.path_m)) for s in sets])

@@ -10,12 +10,12 @@ import numpy as np
 
 from dynacam.benchmark.bodies import Bodies
 from dynacam.benchmark.output_folder import SCRATCH
-from dynacam.benchmark.points import in_camera, person_box
+from dynacam.benchmark.points import in_camera
 from dynacam.pipeline.body import kinematics, smpl_file
 from dynacam.pipeline.body.model import load_body, shaped
 from dynacam.pipeline.errors import InputError
 from dynacam.pipeline.geometry import boxes, rotations
-from dynacam.pipeline.labels import Labels
+from dynacam.pipeline.labels import Labels, joints_with_values
 from dynacam.pipeline.reprojection import moved, with_skeletons
 from dynacam.pipeline.skeleton import PELVIS, SMPL_JOINTS, as_body25
 
@@ -78,6 +78,13 @@ def full_pose(orientation: np.ndarray, body: np.ndarray | None) -> np.ndarray:
     return pose
 
 
+def with_joint_mask(labels: Labels) -> Labels:
+    """Mark the joints that the file has rotations for, unless it says so itself. A format pads the others with zero."""
+    if labels.pose is None or labels.joint_estimated is not None:
+        return labels
+    return labels.with_arrays(joint_estimated=joints_with_values(labels.pose))
+
+
 def observed(points: np.ndarray, names: tuple[str, ...], known: np.ndarray | bool = True) -> np.ndarray:
     """Convert named points (N, P, 2) or (N, P, 3) to BODY-25 pixels with confidence."""
     if points.shape[-1] == 2:
@@ -123,7 +130,11 @@ def with_image_points(labels: Labels) -> Labels:
         labels = labels.with_arrays(keypoints_2d=_projected(labels, labels.keypoints_world))
     seen = None if labels.keypoints_observed is None else labels.keypoints_observed[..., :2]
     pixels = seen if labels.keypoints_2d is None else labels.keypoints_2d
-    return labels if labels.box_xyxy is not None or pixels is None else labels.with_arrays(box_xyxy=person_box(pixels))
+    return (
+        labels
+        if labels.box_xyxy is not None or pixels is None
+        else labels.with_arrays(box_xyxy=boxes.person_box(pixels))
+    )
 
 
 def _projected(labels: Labels, points_world: np.ndarray) -> np.ndarray:
@@ -144,7 +155,7 @@ def reprojection_error(labels: Labels, pixels: np.ndarray | None) -> float:
     apart = np.linalg.norm(
         _projected(labels, points) - (pixels[:, [PELVIS]] if points.shape[1] == 1 else pixels), axis=-1
     )
-    shares = apart / np.maximum(boxes.extent(person_box(pixels)).max(1, keepdims=True), 1)
+    shares = apart / np.maximum(boxes.extent(boxes.person_box(pixels)).max(1, keepdims=True), 1)
     return float(np.median(shares[np.isfinite(shares)])) if np.isfinite(shares).any() else np.nan
 
 

@@ -5,24 +5,28 @@ from functools import cached_property
 from pathlib import Path
 
 from dynacam.pipeline.building.naming import Found
+from dynacam.pipeline.building.video_job import FILE_FIELDS
 from dynacam.pipeline.dataset.cache import hash_of
 from dynacam.pipeline.dataset.folder import RESERVED_FOLDERS, DatasetFolder
 from dynacam.pipeline.dataset.records import Record
 from dynacam.pipeline.dataset.recovery import all_footage_hints, all_records
 from dynacam.pipeline.errors import InputError
-from dynacam.pipeline.footage_files import search_footage
+from dynacam.pipeline.footage_files import NoFootage, search_footage
 from dynacam.pipeline.settings.fields import Manifest, Source
 
 
 class Holdings:
-    """What a dataset already has, as far as planning a build needs to know. Nothing is written."""
+    """What a dataset already has, as far as planning a build needs to know. Nothing is written.
 
-    def __init__(self, folder: DatasetFolder) -> None:
-        self.folder = folder
+    The records are read on first use, unless the caller has all of them at hand.
+    """
+
+    def __init__(self, folder: DatasetFolder, records: list[Record] | None = None) -> None:
+        self.folder, self._given_records = folder, records
 
     @cached_property
     def records(self) -> list[Record]:
-        return all_records(self.folder)
+        return all_records(self.folder) if self._given_records is None else self._given_records
 
     @cached_property
     def _last_seen(self) -> dict[Path, list[Record]]:
@@ -57,11 +61,23 @@ class Inputs:
 
 def _refuse_inputs_among_results(manifest: Manifest, folder: DatasetFolder) -> None:
     reserved = [folder.root.resolve() / name for name in RESERVED_FOLDERS]
-    files = [getattr(entry, name) for entry in manifest.sources for name in ("path", "detections", "keypoints")]
+    files = [getattr(entry, name) for entry in manifest.sources for name in FILE_FIELDS]
     for path in filter(None, [*files, manifest.smpl, manifest.file, manifest.review]):
         if inside := [part.name for part in reserved if path.resolve().is_relative_to(part)]:
             raise InputError(
                 f"{path} lies in {inside[0]}/ of {folder.root}, which a build writes to; choose another --out"
+            )
+
+
+def _refuse_shared_bodies(videos: list[Found]) -> None:
+    owners: dict[Path, Found] = {}
+    for each in videos:
+        if (bodies := each.source.bodies) and (
+            first := owners.setdefault(bodies.resolve(), each)
+        ).sha256 != each.sha256:
+            raise InputError(
+                f"{bodies} is given as the bodies of both {first.source.path.name} and {each.source.path.name}; "
+                "give each video its own in a manifest"
             )
 
 
@@ -72,7 +88,7 @@ def _videos_of(entry: Source, holdings: Holdings, own_files: set[str], inputs: I
     paths = search.footage if search else []
     if not paths:
         if not holdings.has_footage_from(entry.path):
-            raise InputError(f"{entry.path} holds no videos and no folders of frames")
+            raise NoFootage(entry.path)
         inputs.absent.extend(holdings.last_seen_in(entry.path))
     if entry.id and len(paths) > 1:
         raise InputError(f"the id {entry.id} is given to {entry.path}, which holds {len(paths)} videos")
@@ -108,6 +124,7 @@ def find_inputs(manifest: Manifest, holdings: Holdings) -> Inputs:
             if first.source.path.resolve() != each.source.path.resolve():
                 inputs.notes.append(f"{each.source.path} is a copy of {first.source.path}, so it is left out")
     inputs.found.extend(taken.values())
+    _refuse_shared_bodies(inputs.found)
     at_hand = {each.sha256 for each in inputs.found}
     inputs.absent[:] = {r.id: r for r in inputs.absent if r.footage_sha256 not in at_hand}.values()
     inputs.notes.extend(f"The footage of {record.id} is not at hand; it keeps its clips" for record in inputs.absent)

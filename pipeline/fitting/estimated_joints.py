@@ -17,7 +17,8 @@ _SHOWN_BY = {
     "knee": ("ankle",),
     "ankle": ("toe",),
 }
-"""The keypoints that a joint's rotation moves, any of which shows it. None shows a wrist, a hand or the toes."""
+"""The keypoints that a joint's rotation moves, any of which shows it. None shows a hand or the toes, and
+`wrists` looks after the wrists."""
 
 
 def _keypoints_of(joint: str) -> list[int]:

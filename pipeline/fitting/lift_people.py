@@ -12,8 +12,10 @@ from dynacam.pipeline.fitting.calibrate import Calibration, calibrate, sample_ro
 from dynacam.pipeline.fitting.evidence import Evidence, gather
 from dynacam.pipeline.fitting.given_limbs import matched_limbs, with_given_limbs
 from dynacam.pipeline.fitting.ground import MEAN_STATURE_M
+from dynacam.pipeline.fitting.holding import held_still
 from dynacam.pipeline.fitting.identity.mend import mend_identities
 from dynacam.pipeline.fitting.lift import Lifted, lift
+from dynacam.pipeline.fitting.likenesses import sort_figures
 from dynacam.pipeline.fitting.pose_space import Rig
 from dynacam.pipeline.fitting.settings import FitSettings
 from dynacam.pipeline.fitting.threads import one_blas_thread
@@ -53,6 +55,8 @@ class People:
     tracks: list[LiftedTrack]
     calibration: Calibration | None
     """None if there are no tracks."""
+    likenesses: Observations
+    """The boxes of posters and statues, which take no part in the fit."""
 
 
 def _lift_tracks(seen: Observations, cameras: ShotCameras, rig: Rig, lens_known: bool = True) -> list[LiftedTrack]:
@@ -116,11 +120,12 @@ def lift_people(
     A focal length that is only a prior is replaced if the people show a better one. The tracks are lifted again
     after each change of the lens or of the identities. Another program's bodies are `given` to the final tracks.
     """
-    rig, seen = rig_for(body, pose_family), trusted(seen, cameras.camera.period_px)
+    seen, likenesses = sort_figures(seen, cameras.time_s, cameras.camera.period_px)
+    rig, seen = rig_for(body, pose_family), trusted(held_still(seen, cameras), cameras.camera.period_px)
     find_focal = cameras.focal_from == "prior"
     tracks = _lift_tracks(seen, cameras, rig, lens_known=not find_focal)
     if not tracks:
-        return People(seen, cameras, rig, tracks, calibration=None)
+        return People(seen, cameras, rig, tracks, None, likenesses)
 
     first = _calibrate(seen, tracks, cameras, find_focal)
     if find_focal and first.log_focal_spread < MAX_LOG_FOCAL_SPREAD:
@@ -131,7 +136,7 @@ def lift_people(
     seen = mend_identities(seen, cameras.time_s, roots_m, first.up, cameras.camera, settings.rejoin)
     tracks = _lift_tracks(seen, cameras, rig)
     if not tracks:
-        return People(seen, cameras, rig, tracks, calibration=None)
-    calibration = _calibrate(seen, tracks, cameras, find_focal=False)
-    people = People(seen, cameras, rig, tracks, replace(calibration, log_focal_spread=first.log_focal_spread))
+        return People(seen, cameras, rig, tracks, None, likenesses)
+    calibration = replace(_calibrate(seen, tracks, cameras, find_focal=False), log_focal_spread=first.log_focal_spread)
+    people = People(seen, cameras, rig, tracks, calibration, likenesses)
     return people if given is None else _with_given_bodies(people, given)
