@@ -142,9 +142,9 @@ def observe(truth, noise_px=1.0, seed=0):
     )
 
 
-def fit(seen, cameras, hints, body, family="vitpose", settings=None):
+def fit(seen, cameras, hints, body, family="vitpose", settings=None, given=None):
     settings = settings or FitSettings()
-    people = lift_people(seen, cameras, body, family, settings)
+    people = lift_people(seen, cameras, body, family, settings, given)
     return judge(people, solve(people, hints, body, settings), body, settings)
 
 

@@ -6,26 +6,30 @@ from dataclasses import fields, replace
 import numpy as np
 import pytest
 from helpers import observe, scene_truth
+from scipy.linalg import block_diag
 
 from dynacam.pipeline.cameras.shot_cameras import fixed_cameras
 from dynacam.pipeline.fitting.jacobian import CODE, FRAME_UNKNOWNS, ROOT, TURN
 from dynacam.pipeline.fitting.lift_people import lift_people
 from dynacam.pipeline.fitting.settings import FitSettings
-from dynacam.pipeline.fitting.solver import damping, feet, priors, smoothness
+from dynacam.pipeline.fitting.solver import bodies, damping, feet, priors, smoothness
 from dynacam.pipeline.fitting.solver.banded import NormalEquations
 from dynacam.pipeline.fitting.solver.state import FLOOR, SHAPE, SHARED_UNKNOWNS, TILT, initial_state
 from dynacam.pipeline.fitting.solver.step import TERMS
 from dynacam.pipeline.fitting.solver.term import DiagonalResiduals, Linearisation, SharedResiduals
 from dynacam.pipeline.geometry import rotations
 from dynacam.pipeline.settings.fields import Hints
+from dynacam.pipeline.skeleton import LIMBS, among_points
 
 SETTINGS, FRAMES = FitSettings(), 8
+LIMB_POINTS, TURNED = among_points(LIMBS), rotations.exp(np.array([0.3, -1.0, 2.0]))
 OF_FRAME = {"root": ROOT, "turn": TURN, "code": CODE}
 SHARED = {"shape": SHAPE, "floor": FLOOR, "tilt": TILT}
 
 # The approximations that the terms' docstrings admit. Every other Jacobian must be exact at any state.
-IGNORE_THE_TILT = {priors.orientation_prior, priors.velocity_prior, smoothness.root_smoothness}
+IGNORE_THE_TILT = {bodies.predicted_bones, priors.orientation_prior, priors.velocity_prior, smoothness.root_smoothness}
 EXACT_AT = {
+    bodies.given_limbs: lambda state: with_limbs(state, 2 * state.points[:, LIMB_POINTS] @ TURNED + 5),
     priors.orientation_prior: lambda state: replace(state, R_root=state.R_world_levelled @ state.lifted.R_view_root),
     smoothness.orientation_smoothness: lambda state: replace(state, R_root=state.R_root[[0] * FRAMES]),
 }
@@ -34,6 +38,10 @@ DAMPING = {damping.frame_damping, damping.shared_damping}
 
 def name(term):
     return term.__name__
+
+
+def with_limbs(state, limbs):
+    return replace(state, lifted=replace(state.lifted, given_limbs=limbs))
 
 
 @pytest.fixture(scope="module")
@@ -45,7 +53,7 @@ def state(body):
     start = initial_state(
         track.evidence.rows(rows), track.lifted.rows(rows), people.rig, people.calibration.up, SETTINGS
     )
-    start = replace(start, floor_m=-(start.points @ start.up).min())
+    start = replace(with_limbs(start, start.points[:, LIMB_POINTS]), floor_m=-(start.points @ start.up).min())
     rng = np.random.default_rng(0)
     return start.moved(rng.normal(0, 0.02, (FRAMES, FRAME_UNKNOWNS)), rng.normal(0, 0.02, SHARED_UNKNOWNS))
 
@@ -120,6 +128,17 @@ def test_each_term_enters_the_equations_with_its_weight(state, term):
     jacobian = np.column_stack([column(step) for step in np.eye(FRAMES * FRAME_UNKNOWNS + SHARED_UNKNOWNS)])
     expected = np.linalg.lstsq(jacobian, -np.concatenate([(r.weight * r.error).ravel() for r in parts]))[0]
     np.testing.assert_allclose(np.append(reduced.frame_steps(shared_step), shared_step), expected, atol=1e-6)
+
+
+def test_the_drawn_errors_have_the_inverse_of_the_equations_as_their_covariance():
+    rng, system = np.random.default_rng(0), NormalEquations(frames=4, size=3, shared=1)
+    own, before, after = rng.normal(size=(4, 5, 3)), rng.normal(size=(3, 2, 3)), rng.normal(size=(3, 2, 3))
+    system.add(np.zeros((4, 5)), None, own)
+    system.add(np.zeros((3, 2)), None, before, after)
+    steps = np.pad(block_diag(*before), ((0, 0), (0, 3))) + np.pad(block_diag(*after), ((0, 0), (3, 0)))
+    dense = np.vstack([block_diag(*own), steps])
+    expected = np.linalg.inv(dense.T @ dense)
+    np.testing.assert_allclose(np.cov(system.draws(100_000, rng).reshape(12, -1)), expected, atol=0.02 * expected.max())
 
 
 def test_the_ground_term_waits_for_a_floor(state):
