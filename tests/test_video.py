@@ -156,6 +156,14 @@ def test_a_large_moving_thing_is_not_a_moving_camera(tmp_path):
     np.testing.assert_array_equal(found.drift, np.tile(np.eye(3), (30, 1, 1)))
 
 
+def test_a_lively_person_before_a_plain_wall_is_not_a_moving_camera(tmp_path):
+    images, rng = np.full((12, 240, 320, 3), 220, np.uint8), np.random.default_rng(0)
+    for image in images:
+        for limb_end in np.array([[95, 30], [225, 30], [115, 215], [205, 215]]) + rng.integers(-15, 15, (4, 2)):
+            cv2.line(image, (160, 110), limb_end.tolist(), (30, 30, 30), 12)
+    assert [shot.rejection for shot in survey(Video(write_video(tmp_path / "a.mp4", images))).shots] == [None]
+
+
 def test_a_marching_crowd_is_not_a_moving_camera(tmp_path):
     images = [texture(1) for _ in range(30)]
     for k, image in enumerate(images):

@@ -53,11 +53,12 @@ class RigidityWatcher:
             return np.nan
         box_xyxy, earlier, deformation = view.steady_boxes(box_xyxy), self._reference, np.nan
         others_xyxy = boxes.beside(view.steady_boxes(others_xyxy), boxes.centre(box_xyxy)[0], view.period_px)
-        self._due_s = time_s + _INTERVAL_S
         if earlier is not None:
             stays = boxes.iou(box_xyxy, earlier.box_xyxy) > _MIN_IOU
             deformation = _deformation(view, earlier, others_xyxy) if stays else _MOVED
             if stays and len(earlier.corners) >= _MIN_CORNERS and time_s - earlier.time_s < _MAX_AGE_S:
+                # While someone hides the figure, every frame is tried.
+                self._due_s = time_s + _INTERVAL_S * bool(np.isfinite(deformation))
                 return deformation
         self._reference, self._due_s = _reference(view, time_s, box_xyxy, keypoints, others_xyxy), time_s + _MIN_AGE_S
         return deformation

@@ -18,6 +18,8 @@ _FLOW = {"winSize": (15, 15), "maxLevel": 3}
 _STILL_PX = 0.15
 _MIN_COVERAGE = 0.15
 """The background's corners must span this share of the picture's area."""
+_MIN_LOST_COVERAGE = 0.35
+"""Corners that cannot be followed must span this share. Less may be one lively person before a plain wall."""
 _MAX_PATCH_ERROR = 10
 """A corner is lost if its patch differs from the reference's by this many grey levels on average."""
 _RADIAL_TOLERANCE_DEG = 12
@@ -58,7 +60,7 @@ class BackgroundTracker:
             self._restart(self._previous)
             step = self._follow(gray)
         if step is None:
-            step = Step(np.eye(3), lost=self._covers_picture(self._corners))
+            step = Step(np.eye(3), lost=self._covers_picture(self._corners, _MIN_LOST_COVERAGE))
             self._restart(gray)
         self._previous = gray
         return step
@@ -75,11 +77,9 @@ class BackgroundTracker:
         self._corners = self._moved = np.stack([columns * width + x, rows * height + y], -1).astype(np.float32)
         self._reference, self._model, self._age = gray, np.eye(3), 0
 
-    def _covers_picture(self, points: np.ndarray) -> bool:
+    def _covers_picture(self, points: np.ndarray, share: float = _MIN_COVERAGE) -> bool:
         """Test whether points cover enough of the picture to be its background."""
-        return len(points) >= _MIN_CORNERS and cv2.contourArea(cv2.convexHull(points)) > _MIN_COVERAGE * np.prod(
-            self._size
-        )
+        return len(points) >= _MIN_CORNERS and cv2.contourArea(cv2.convexHull(points)) > share * np.prod(self._size)
 
     def _follow(self, gray: np.ndarray) -> Step | None:
         """Track the reference's corners into this frame. Return None if too few are found, or too few agree."""
