@@ -54,7 +54,9 @@ class RigidityWatcher:
         box_xyxy, earlier, deformation = view.steady_boxes(box_xyxy), self._reference, np.nan
         others_xyxy = boxes.beside(view.steady_boxes(others_xyxy), boxes.centre(box_xyxy)[0], view.period_px)
         if earlier is not None:
-            stays = boxes.iou(box_xyxy, earlier.box_xyxy) > _MIN_IOU
+            # Someone who passes in front distorts the box.
+            passed = boxes.intersection(others_xyxy, earlier.box_xyxy).any()
+            stays = passed or boxes.iou(box_xyxy, earlier.box_xyxy) > _MIN_IOU
             deformation = _deformation(view, earlier, others_xyxy) if stays else _MOVED
             if stays and len(earlier.corners) >= _MIN_CORNERS and time_s - earlier.time_s < _MAX_AGE_S:
                 # While someone hides the figure, every frame is tried.
