@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from helpers import texture
 
+from dynacam.pipeline.decisions.decision import Decision, on_shot
 from dynacam.pipeline.synth.awkward import write_video
 from dynacam.pipeline.video.decode import Video, decode
 from dynacam.pipeline.video.shot_finder import ShotFinder
@@ -64,6 +65,14 @@ def test_fades_belong_to_no_shot(tmp_path, level):
     shots = survey(Video(write_video(tmp_path / "a.mp4", images))).shots
     assert [shot.rejection for shot in shots] == ["a dissolve or a fade", None] * 2
     np.testing.assert_allclose([shot.start for shot in shots], [0, 10, 36, 58], atol=2)
+
+
+def test_a_drop_across_a_newly_found_dissolve_holds_on_both_sides():
+    early, late = (5, 0, 0, 9, 9), (70, 20, 0, 29, 9)
+    drop = Decision(do="drop", source="a", footage="0", frames=(5, 70), people=([early, late],))
+    (first,), (second,) = on_shot([drop], "a-s0", range(30)), on_shot([drop], "a-s2", range(40, 80))
+    assert (first.frames, first.people, second.frames, second.people) == ((5, 29), ([early],), (40, 70), ([late],))
+    assert on_shot([drop], "a-s3", range(80, 90)) == []
 
 
 def test_fast_motion_blur_and_changing_light_are_no_dissolves():

@@ -45,7 +45,9 @@ def build_video(job: VideoJob, context: WorkerContext) -> None:
             )
         except Rejected as rejection:
             rows.append(Row(name, job.id, split, "rejected", str(rejection)))
-            unapplied += [f"{decision}: that source has no labels now" for decision in decisions]
+            # A drop or a trim that merely passes through these frames has lost nothing.
+            whole = [decision for decision in decisions if decision.frames in {d.frames for d in job.decisions}]
+            unapplied += [f"{decision}: that source has no labels now" for decision in whole]
         else:
             rows += built.rows
             unapplied += built.unapplied

@@ -46,6 +46,14 @@ class Decision(Strict):
         clip = self.clip and source + self.clip.removeprefix(self.source)
         return self.model_copy(update={"source": source, "clip": clip})
 
+    def within(self, shot: range) -> Decision:
+        """Give the part of a drop or a trim that lies in a shot, since footage may have been split anew."""
+        first, last = max(self.frames[0], shot.start), min(self.frames[1], shot.stop - 1)
+        if self.do not in ("drop", "trim") or first > last:
+            return self
+        people = tuple([seen for seen in person if seen[0] in shot] or person for person in self.people)
+        return self.model_copy(update={"frames": (first, last), "people": people})
+
 
 def by_video(decisions: Iterable[Decision], footage_sha256: dict[str, str]) -> dict[str | None, list[Decision]]:
     """Share decisions out among videos, whose hashes are given by id. Those on other footage are listed under None.
@@ -65,5 +73,6 @@ def by_video(decisions: Iterable[Decision], footage_sha256: dict[str, str]) -> d
 
 
 def on_shot(decisions: Iterable[Decision], source: str, frames: range) -> list[Decision]:
-    """Pick the decisions of a video that begin within one of its shots, which is now called `source`."""
-    return [decision.on_source(source) for decision in decisions if decision.frames[0] in frames]
+    """Pick the decisions of a video that concern one of its shots, which is now called `source`."""
+    parts = (decision.within(frames) for decision in decisions)
+    return [part.on_source(source) for part in parts if part.frames[0] in frames]
