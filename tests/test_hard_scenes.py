@@ -12,7 +12,7 @@ from dynacam.pipeline.dataset.folder import DatasetFolder
 from dynacam.pipeline.geometry import rotations
 from dynacam.pipeline.motion.library import described_as
 from dynacam.pipeline.settings.synth import LayoutName, SynthSettings
-from dynacam.pipeline.skeleton import ANKLES, HIPS, KNEES, NECK, PELVIS
+from dynacam.pipeline.skeleton import ANKLES, HIPS, KNEES, LEGS, NECK, PELVIS
 from dynacam.pipeline.synth.layouts import LAYOUTS
 from dynacam.pipeline.synth.raycast import Renderer
 from dynacam.pipeline.synth.situations import SITUATIONS
@@ -73,9 +73,11 @@ def test_a_poster_shows_a_person_who_is_not_in_the_truth(body):
     assert np.ptp(y) > 80 and np.ptp(y) > 2 * np.ptp(x) and len(scene.actors) == 1
 
 
-def test_still_people_do_not_move_and_the_upright_one_has_straight_knees():
+def test_still_people_barely_move_and_the_upright_one_has_straight_knees():
     upright, seated = scene_truth("upright"), scene_truth("seated")
-    assert np.ptp(upright.joints_world, axis=0).max() == np.ptp(seated.joints_world, axis=0).max() == 0
+    for truth in (upright, seated):
+        moved_m = np.ptp(truth.keypoints_world, axis=0).max(1)
+        assert moved_m[LEGS].max() < 1e-9 and 0.005 < moved_m.max() < 0.08
     assert knee_bend_deg(upright).max() < 5 and knee_bend_deg(seated).min() > 60
 
 

@@ -18,6 +18,8 @@ _SIDES = ((0, 1.0), (1, -1.0))
 """For left and right: the offset from SMPL's left joint, and the sign of x on that side."""
 _HIP, _SPINE, _KNEE, _CHEST, _ANKLE, _NECK, _COLLAR, _HEAD, _SHOULDER, _ELBOW = 1, 3, 4, 6, 7, 12, 13, 15, 16, 18
 """SMPL's joints; of a pair, the left."""
+_RESTING_TEMPO = 0.1
+"""Someone at rest sways this much more slowly. With no sway at all they would be a statue."""
 _STEPS = 6
 """The length of a flight of stairs."""
 _LOAD_FALLOFF_M = 0.004
@@ -137,12 +139,13 @@ def glide(body: Body, time_s: np.ndarray, rng: np.random.Generator) -> Motion:
 
 
 def sit_still(body: Body, time_s: np.ndarray, rng: np.random.Generator) -> Motion:
-    return replace(sit(body, 0 * time_s, rng), name="sit_still", time_s=time_s)
+    """Generate someone who sits all but motionless."""
+    return replace(sit(body, _RESTING_TEMPO * time_s, rng), name="sit_still", time_s=time_s)
 
 
 def stand_still(body: Body, time_s: np.ndarray, rng: np.random.Generator) -> Motion:
-    """Generate someone who stands motionless, with straight knees and a straight back."""
-    pose = _relaxed(0 * time_s, rng)
+    """Generate someone who stands all but motionless, with straight knees and a straight back."""
+    pose = _relaxed(_RESTING_TEMPO * time_s, rng)
     pose[:, [_SPINE, _CHEST]] = 0
     return _planted("stand_still", body, time_s, pose)
 
