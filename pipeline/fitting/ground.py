@@ -32,8 +32,11 @@ _ON_FLOOR_SIGMAS, _OFF_FLOOR_SIGMAS = 2, 3
 
 _FLOOR_SIGMA_M = 0.04
 """The error of a whole floor's height, apart from the person's stature."""
-_PLATFORM_LIKELIHOOD, _CHILD_LIKELIHOOD = 0.15, 0.04
-"""The likelihood of a floor far above the ground, and of one far below it, where that of one on it is 1."""
+_PLATFORM_LIKELIHOOD, _STAGE_LIKELIHOOD, _STAGE_SPAN_M = 0.15, 0.01, 1.5
+"""The likelihood of a floor far above the ground, where that of one on it is 1. It is the second if the person walks
+further than that on it, since such a floor is more often the ground, with children on it."""
+_CHILD_LIKELIHOOD, _PIT_LIKELIHOOD = 0.12, 0.04
+"""The likelihood of a floor that is as far below the ground as a child's would seem, and of one that is further."""
 _MIN_GROUND_LIKELIHOOD = 0.2
 """Floors that are likelier than this are averaged into the ground."""
 _HALF_WEIGHT_S = 1.0
@@ -60,6 +63,8 @@ class Floor(NamedTuple):
     below_camera_m: float
     duration_s: float
     """How long the person stands on it."""
+    span_m: float
+    """How far they walk on it."""
 
 
 @dataclass(frozen=True)
@@ -69,6 +74,8 @@ class SoleHeights:
     below_camera_m: np.ndarray
     weight_s: np.ndarray
     """Each row's duration, times how surely it shows the person standing."""
+    root_m: np.ndarray
+    """(N, 3): where the hips are."""
     distance_m: float
     """The person's median distance from the camera."""
     feet_seen: bool
@@ -85,15 +92,18 @@ class SoleHeights:
             near = weight * (from_mode < _ON_FLOOR_SIGMAS)
             if not near.any():
                 break
-            found.append(Floor(float(np.average(self.below_camera_m, weights=near)), float(near.sum())))
+            span_m = float(np.linalg.norm(np.ptp(self.root_m[near > 0], axis=0)))
+            found.append(Floor(float(np.average(self.below_camera_m, weights=near)), float(near.sum()), span_m))
             weight = weight * (from_mode >= _OFF_FLOOR_SIGMAS)
         return found
 
 
-def _likelihood(ground_m: float, floor_m: np.ndarray) -> np.ndarray:
+def _likelihood(ground_m: float, floor_m: np.ndarray, span_m: np.ndarray) -> np.ndarray:
     """Give exp(−((floor − ground) / σ)² / 2), plus a constant that allows for platforms or for children."""
     adult = np.exp(-np.square((floor_m - ground_m) / np.hypot(_FLOOR_SIGMA_M, STATURE_SPREAD * ground_m)) / 2)
-    return np.asarray(adult + np.where(floor_m < ground_m, _PLATFORM_LIKELIHOOD, _CHILD_LIKELIHOOD))
+    above = np.where(span_m > _STAGE_SPAN_M, _STAGE_LIKELIHOOD, _PLATFORM_LIKELIHOOD)
+    below = np.where(floor_m < ground_m / _SHORTEST, _CHILD_LIKELIHOOD, _PIT_LIKELIHOOD)
+    return np.asarray(adult + np.where(floor_m < ground_m, above, below))
 
 
 def shared_ground(tracks: list[SoleHeights]) -> float | None:
@@ -101,11 +111,11 @@ def shared_ground(tracks: list[SoleHeights]) -> float | None:
     floors = [floor for track in tracks if track.feet_seen for floor in track.floors()]
     if not floors:
         return None
-    floor_m, duration_s = np.array(floors).T
+    floor_m, duration_s, span_m = np.array(floors).T
     weight = duration_s / (duration_s + _HALF_WEIGHT_S)
     candidates = np.percentile(floor_m, np.linspace(0, 100, _GROUND_CANDIDATES), method="nearest")
-    best = max(candidates, key=lambda ground_m: weight @ np.log(_likelihood(ground_m, floor_m)))
-    agrees = _likelihood(best, floor_m) > _MIN_GROUND_LIKELIHOOD
+    best = max(candidates, key=lambda ground_m: weight @ np.log(_likelihood(ground_m, floor_m, span_m)))
+    agrees = _likelihood(best, floor_m, span_m) > _MIN_GROUND_LIKELIHOOD
     return float(np.average(floor_m, weights=weight * agrees + 1e-9 * (floor_m == best)))
 
 

@@ -39,7 +39,7 @@ class FitSettings:
 
     ray_scale: float = 1.0
     ray_mix: float = 0.5
-    bone_prior_scale: tuple[float, float, float] = (1.5, 1.5, 1.0)
+    bone_prior_scale: tuple[float, float, float] = (3.0, 3.0, 1.2)
     """Multiplies the expected error of the regressor's bones across the view, down it and in depth."""
     bone_outlier_sigmas: float = 4.0
     """The scale of the robust loss on each of those bones."""

@@ -39,7 +39,7 @@ _TUMBLE_CHANCE, _TUMBLE_SIGMA_RAD = 0.06, 1.2
 """This often, the whole motion is turned by such an angle about each axis, as when lying, leaning or tumbling."""
 _OTHER_ARMS_CHANCE, _OTHER_TRUNK_CHANCE, _BOTH_ARMS_CHANCE = 0.3, 0.3, 0.1
 """The arms come from another capture this often, and then the trunk too that often. Or one arm mirrors the other."""
-_ARM_SIGMA_RAD, _SPINE_SIGMA_RAD, _HEAD_SIGMA_RAD, _LEG_SIGMA_RAD = 0.1, 0.035, 0.08, 0.03
+_ARM_SIGMA_RAD, _SPINE_SIGMA_RAD, _HEAD_SIGMA_RAD, _LEG_SIGMA_RAD = 0.1, 0.045, 0.08, 0.035
 """Each joint gets a steady offset and a wandering one, of about this size."""
 _ODD_CHANCE, _ODD_GAIN_RANGE, _OFFSET_MEMORY_S = 0.15, (2.0, 7.0), 0.8
 """This often, a person's offsets are such a number of times larger. The wandering one stays alike for this long."""

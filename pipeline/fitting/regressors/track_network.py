@@ -83,7 +83,7 @@ class _Block(nn.Module):
 
 
 class TrackRegressor(nn.Module):
-    """Sees about two seconds before and after each frame."""
+    """Sees over a second before and after each frame."""
 
     def __init__(self) -> None:
         super().__init__()

@@ -1,21 +1,21 @@
 """Train the shipped keypoint regressors on the training subjects of some motion folders.
 
-python -m dynacam.pipeline.fitting.regressors.train track MOTIONS... --device cuda
-python -m dynacam.pipeline.fitting.regressors.train frame MOTIONS... --device cuda
+python -m dynacam.pipeline.fitting.regressors.train track MOTIONS...
+python -m dynacam.pipeline.fitting.regressors.train frame MOTIONS...
 
 `space` makes the pose space again. Both regressors and TRACE's shipped weights depend on it.
 """
 
 import argparse
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import count
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
-from safetensors.torch import save_file
+from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 
 from dynacam.pipeline.body.model import load_body
@@ -28,9 +28,9 @@ from dynacam.pipeline.fitting.regressors.samples import Batch, sample
 from dynacam.pipeline.fitting.regressors.track_network import TRACK_WEIGHTS, TrackRegressor
 from dynacam.pipeline.motion.library import motion_files, read_motion
 
-BATCHES_PER_DRAW = 16
-"""This many batches are drawn at once, which keeps a GPU busy."""
-PEAK_LEARNING_RATE, WARM_UP_SHARE = 2e-3, 0.02
+BATCHES_PER_DRAW = 4
+"""This many batches are drawn at once, which is faster."""
+WARM_UP_SHARE = 0.02
 """The learning rate rises linearly to its peak over this share of the steps, and then falls linearly."""
 WEIGHT_DECAY, ADAM_BETAS, MAX_GRADIENT_NORM = 0.05, (0.9, 0.98), 1.0
 """Muon trains the blocks' matrices and AdamW the rest, with these settings. The gradient is clipped at this length."""
@@ -50,11 +50,16 @@ class Recipe:
     sequences: int
     """The number of sequences in a batch."""
     frames: int
+    peak_learning_rate: float
 
 
 RECIPES = {
-    "track": Recipe(TrackRegressor, track_losses, TRACK_WEIGHTS, steps=20_000, sequences=768, frames=56),
-    "frame": Recipe(FrameRegressor, frame_losses, FRAME_WEIGHTS, steps=3_000, sequences=16_384, frames=1),
+    "track": Recipe(
+        TrackRegressor, track_losses, TRACK_WEIGHTS, steps=7_500, sequences=72, frames=32, peak_learning_rate=4e-3
+    ),
+    "frame": Recipe(
+        FrameRegressor, frame_losses, FRAME_WEIGHTS, steps=1_500, sequences=1024, frames=1, peak_learning_rate=1e-3
+    ),
 }
 
 
@@ -84,7 +89,7 @@ def train(network: nn.Module, recipe: Recipe, captures: Captures, shares: Iterab
         torch.stack(list(terms.values())).sum().backward()
         nn.utils.clip_grad_norm_(network.parameters(), MAX_GRADIENT_NORM)
         for optimiser in optimisers:
-            optimiser.param_groups[0]["lr"] = PEAK_LEARNING_RATE * min(share / WARM_UP_SHARE, 1 - share)
+            optimiser.param_groups[0]["lr"] = recipe.peak_learning_rate * min(share / WARM_UP_SHARE, 1 - share)
             optimiser.step()
         if step % STEPS_PER_REPORT == 0:
             print(step, *(f"{name} {value.item():.3f}" for name, value in terms.items()), flush=True)
@@ -100,6 +105,7 @@ def main() -> None:
     parser.add_argument("what", choices=["space", *RECIPES])
     parser.add_argument("motions", type=Path, nargs="+")
     parser.add_argument("--device", default="cpu")
+    parser.add_argument("--resume", action="store_true", help="go on from the shipped weights, at half the rate")
     args = parser.parse_args()
     body = load_body()
     motions = [read_motion(path, body) for folder in args.motions for path in motion_files(folder, "train")]
@@ -109,10 +115,13 @@ def main() -> None:
         np.savez(POSE_SPACE_FILE, mean=space.mean, basis=space.basis)
         return
 
-    torch.manual_seed(0)
+    torch.manual_seed(args.resume)
     torch.set_default_device(args.device)
     recipe = RECIPES[args.what]
     network = recipe.network()
+    if args.resume:
+        network.load_state_dict(load_file(recipe.weights))
+        recipe = replace(recipe, peak_learning_rate=recipe.peak_learning_rate / 2)
     train(network, recipe, Captures(motions, body), np.arange(recipe.steps) / recipe.steps)
     save(network, recipe.weights)
 

@@ -35,6 +35,7 @@ def sole_heights(state: TrackState) -> ground.SoleHeights:
     return ground.SoleHeights(
         below_camera_m=-lowest_m,
         weight_s=np.gradient(evidence.time_s) * visible * ground.standing_weight(state.contact),
+        root_m=state.root,
         distance_m=float(np.median(distance_m)),
         feet_seen=bool(is_clear.any(1)[evidence.seen].mean() > _MIN_CLEAR_SHARE),
     )
