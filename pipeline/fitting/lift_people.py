@@ -116,7 +116,7 @@ def lift_people(
         tracks = _lift_tracks(seen, cameras, rig)
 
     roots_m = _rough_roots(seen, tracks, cameras)
-    seen = mend_identities(seen, cameras.time_s, roots_m, first.up, cameras.camera, settings.rejoin)
+    seen = mend_identities(seen, cameras, roots_m, first.up, settings.rejoin)
     tracks = _lift_tracks(seen, cameras, rig)
     calibration = _calibrate(seen, tracks, cameras, find_focal=False) if tracks else None
     return People(seen, cameras, rig, tracks, calibration, likenesses)

@@ -57,7 +57,9 @@ def trusted(seen: Observations, period_px: float | None) -> Observations:
         rows = rows[usable[rows]]
         overlapping = np.triu(boxes.iou(seen.box_xyxy[rows, None], seen.box_xyxy[rows], period_px), 1)
         a, b = (rows[k] for k in np.nonzero(overlapping))
-        apart = np.nan_to_num(np.linalg.norm(limbs[a] - limbs[b], axis=-1), nan=np.inf)
+        offsets = limbs[a] - limbs[b]
+        offsets[..., 0] = nearest_turn(offsets[..., 0], 0, period_px)
+        apart = np.nan_to_num(np.linalg.norm(offsets, axis=-1), nan=np.inf)
         same = np.median(apart, 1) < _SAME_POSE_SHARE * np.minimum(size[a], size[b])
         usable[np.where(priority[a] < priority[b], a, b)[same]] = False
         _discount_hidden(keypoints, seen.box_xyxy, rows[usable[rows]], period_px)

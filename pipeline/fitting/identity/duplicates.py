@@ -14,15 +14,10 @@ _MAX_APPEARANCE_COST = 1
 """The log odds that their colours are different people's are below this."""
 
 
-def _boxes_at(tracklet: Tracklet, frames: np.ndarray) -> np.ndarray:
-    seen, rows = tracklet.scene.seen, tracklet.rows
-    return boxes.interpolated(frames, seen.frame[rows], boxes.unwrapped(seen.box_xyxy[rows], tracklet.scene.period_px))
-
-
 def _are_duplicates(earlier: Tracklet, later: Tracklet) -> bool:
     scene, frame = later.scene, later.scene.seen.frame
     common = np.arange(frame[later.rows[0]], min(frame[later.rows[-1]], frame[earlier.rows[-1]]) + 1)
-    iou = boxes.iou(_boxes_at(later, common), _boxes_at(earlier, common), scene.period_px)
+    iou = boxes.iou(later.boxes_at(common), earlier.boxes_at(common), scene.period_px)
     both_posed = np.intersect1d(*(frame[one.rows[scene.posed[one.rows]]] for one in (later, earlier)))
     return bool(
         np.mean(iou > _MIN_IOU) > _MIN_OVERLAPPING_SHARE

@@ -1,5 +1,7 @@
 """Join tracklets that follow one another in time."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from dynacam.pipeline.fitting.identity.appearance import appearance_cost
@@ -32,6 +34,29 @@ def join_cost(a: Tracklet, b: Tracklet, settings: RejoinSettings) -> float:
     )
 
 
+def possible_joins(tracklets: list[Tracklet], max_gap_s: float) -> Iterator[tuple[int, int]]:
+    """Yield the pairs of indices whose second tracklet follows the first. They must be sorted by their start."""
+    starts_s = np.array([tracklet.start_s for tracklet in tracklets])
+    for i, a in enumerate(tracklets):
+        for j in range(*np.searchsorted(starts_s, [a.end_s - _MAX_OVERLAP_S, a.end_s + max_gap_s])):
+            if tracklets[j].start_s > a.start_s and tracklets[j].end_s > a.end_s:
+                yield i, j
+
+
+def chained(tracklets: list[Tracklet], successors: dict[int, int]) -> list[Tracklet]:
+    """Make one tracklet of each chain of successors."""
+    chains = []
+    for k in sorted(set(range(len(tracklets))) - set(successors.values())):
+        head = tracklets[k]
+        parts = [head.rows]
+        while k in successors:
+            end_s, k = tracklets[k].end_s, successors[k]
+            rows = tracklets[k].rows
+            parts.append(rows[head.scene.time_s[rows] > end_s])
+        chains.append(head if len(parts) == 1 else Tracklet(head.scene, np.concatenate(parts)))
+    return chains
+
+
 class Joiner:
     """Joins the tracklets of one scene greedily, and remembers each pair's cost from round to round."""
 
@@ -47,13 +72,8 @@ class Joiner:
 
     def _successors(self, tracklets: list[Tracklet], max_gap_s: float, max_cost: float) -> dict[int, int]:
         """Match ends to starts, the cheapest pairs first. The tracklets must be sorted by their start."""
-        starts_s = np.array([tracklet.start_s for tracklet in tracklets])
-        pairs = []
-        for i, a in enumerate(tracklets):
-            for j in range(*np.searchsorted(starts_s, [a.end_s - _MAX_OVERLAP_S, a.end_s + max_gap_s])):
-                b = tracklets[j]
-                if b.start_s > a.start_s and b.end_s > a.end_s and (cost := self._cost(a, b)) < max_cost:
-                    pairs.append((cost, i, j))
+        costs = ((self._cost(tracklets[i], tracklets[j]), i, j) for i, j in possible_joins(tracklets, max_gap_s))
+        pairs = [pair for pair in costs if pair[0] < max_cost]
         successors: dict[int, int] = {}
         taken = set()
         for _, i, j in sorted(pairs):
@@ -65,14 +85,4 @@ class Joiner:
     def join(self, tracklets: list[Tracklet], max_gap_s: float, max_cost: float) -> list[Tracklet]:
         """Join the pairs that cost less than `max_cost` and have no better partner."""
         tracklets = sorted(tracklets, key=lambda tracklet: tracklet.start_s)
-        successors = self._successors(tracklets, max_gap_s, max_cost)
-        chains = []
-        for k in sorted(set(range(len(tracklets))) - set(successors.values())):
-            head = tracklets[k]
-            parts = [head.rows]
-            while k in successors:
-                end_s, k = tracklets[k].end_s, successors[k]
-                rows = tracklets[k].rows
-                parts.append(rows[head.scene.time_s[rows] > end_s])
-            chains.append(head if len(parts) == 1 else Tracklet(head.scene, np.concatenate(parts)))
-        return chains
+        return chained(tracklets, self._successors(tracklets, max_gap_s, max_cost))

@@ -29,6 +29,9 @@ _LEAP_VARIANCE_FACTOR = 6
 _LEAP_SIGMA_M, _LEAP_SIGMA_M_S = 0.3, 2
 """A leap covers about this distance, and that much more for each second of the gap."""
 
+_WAITING_SIGMA_M = 1.0
+"""Someone who waits behind something comes out about this far from where they went in."""
+
 
 def _mahalanobis_squared(error: np.ndarray, covariance: np.ndarray) -> float:
     return float(error @ np.linalg.solve(covariance, error))
@@ -72,11 +75,29 @@ def _leaping_cost(a: End, b: End, gap_s: float, measurement: np.ndarray) -> floa
     return _LEAP_COST + distance / 2 + _uncertainty_cost(covariance, measurement)
 
 
+def _measurement_covariance(a: End, b: End) -> np.ndarray:
+    """Give the covariance of one measured position, as the mean of the two ends'."""
+    sights_m = _DEPTH_SIGMA_SHARE * np.array([a.position_m - a.origin_m, b.position_m - b.origin_m])
+    return np.asarray(_POSITION_SIGMA_M**2 * np.eye(3) + sights_m.T @ sights_m / 2)
+
+
+def _least_travel_m(a: End, b: End) -> float:
+    """Give the distance between two ends, or less if their different distances from the camera may be an error."""
+    sights_m = np.array([a.position_m - a.origin_m, b.position_m - b.origin_m])
+    near_a, near_b = [a.origin_m, b.origin_m] + rotations.unit(sights_m) * np.linalg.norm(sights_m, axis=1).min()
+    return float(min(np.linalg.norm(near_b - near_a), np.linalg.norm(b.position_m - a.position_m)))
+
+
+def waiting_cost(a: End, b: End, up: np.ndarray) -> float:
+    """Give the cost of staying near one place while hidden: d²(b.position − a.position) / 2."""
+    horizontal = np.eye(3) - _HORIZONTAL_SHARE * np.outer(up, up)
+    covariance = 2 * _measurement_covariance(a, b) + horizontal * _WAITING_SIGMA_M**2
+    return _mahalanobis_squared(b.position_m - a.position_m, covariance) / 2
+
+
 def motion_cost(a: End, b: End, gap_s: float, up: np.ndarray) -> float:
     """Give the cost of getting from `a` to `b` by walking or by leaping, whichever is less. It may be infinite."""
-    ray, distance_m = rotations.unit(a.position_m), np.linalg.norm(a.position_m)
-    sideways_m = np.linalg.norm(rotations.unit(b.position_m) - ray) * min(distance_m, np.linalg.norm(b.position_m))
-    if sideways_m > _REACH_M + _TOP_SPEED_M_S * abs(gap_s):
+    if _least_travel_m(a, b) > _REACH_M + _TOP_SPEED_M_S * abs(gap_s):
         return np.inf
-    measurement = _POSITION_SIGMA_M**2 * np.eye(3) + (_DEPTH_SIGMA_SHARE * distance_m) ** 2 * np.outer(ray, ray)
+    measurement = _measurement_covariance(a, b)
     return min(_walking_cost(a, b, gap_s, measurement, up), _leaping_cost(a, b, gap_s, measurement))

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dynacam.pipeline.fitting.identity.appearance import Colours
+from dynacam.pipeline.geometry import boxes
 from dynacam.pipeline.perception.observations import Observations
 
 _END_FIT_S = 0.9
@@ -27,13 +28,17 @@ class Scene:
     time_s: np.ndarray
     root_m: np.ndarray
     """(N, 3): the person's rough place in the world."""
+    measured: np.ndarray
+    """Whether that place comes from the row's own body."""
+    origin_m: np.ndarray
+    """(N, 3): the camera's centre."""
     posed: np.ndarray
     """Whether the row has keypoints."""
     crowding: np.ndarray
     """The box's greatest intersection over union with another."""
     duration_s: np.ndarray
     clear_s: np.ndarray
-    """The row's duration, reduced where someone else is in the way."""
+    """The row's duration, reduced where someone else is in the way or the pose model is unsure."""
     at_edge: np.ndarray
     """Whether the box touches the picture's edge."""
     up: np.ndarray
@@ -56,6 +61,8 @@ class End(NamedTuple):
     velocity_m_s: np.ndarray
     position_variance: float
     velocity_variance: float
+    origin_m: np.ndarray
+    """The camera's centre at that time."""
 
 
 @dataclass(frozen=True)
@@ -79,18 +86,24 @@ class Tracklet:
 
     @cached_property
     def start(self) -> End:
-        return self._motion_at(self.start_s)
+        return self._motion_at(self.rows[0])
 
     @cached_property
     def end(self) -> End:
-        return self._motion_at(self.end_s)
+        return self._motion_at(self.rows[-1])
 
-    def _motion_at(self, time_s: float) -> End:
-        """Fit root = position + velocity · (t − time_s) to the nearby rows, by weighted least squares."""
-        scene = self.scene
+    def boxes_at(self, frames: np.ndarray) -> np.ndarray:
+        """Interpolate the boxes at any frames."""
+        seen = self.scene.seen
+        box_xyxy = boxes.unwrapped(seen.box_xyxy[self.rows], self.scene.period_px)
+        return boxes.interpolated(frames, seen.frame[self.rows], box_xyxy)
+
+    def _motion_at(self, row: int) -> End:
+        """Fit root = position + velocity · (t − the row's time) to the nearby rows, by weighted least squares."""
+        scene, time_s = self.scene, self.scene.time_s[row]
         rows = self.rows[np.abs(scene.time_s[self.rows] - time_s) < _END_FIT_S]
         weight = scene.clear_s[rows] / _CORRELATION_TIME_S + _MIN_ROW_WEIGHT
         design = np.column_stack([np.ones(len(rows)), scene.time_s[rows] - time_s])
         covariance = np.linalg.inv(design.T * weight @ design + np.diag([0, _VELOCITY_RIDGE_S2]))
         position, velocity = covariance @ (design.T * weight) @ scene.root_m[rows]
-        return End(position, velocity, *np.diag(covariance))
+        return End(position, velocity, covariance[0, 0], covariance[1, 1], scene.origin_m[row])

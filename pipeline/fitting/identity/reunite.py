@@ -1,0 +1,46 @@
+"""Explain the ends that are left by one assignment for the whole shot, as people seldom vanish in mid-picture."""
+
+import numpy as np
+from scipy.optimize import linear_sum_assignment
+
+from dynacam.pipeline.fitting.identity.appearance import appearance_cost
+from dynacam.pipeline.fitting.identity.join import chained, join_cost, possible_joins
+from dynacam.pipeline.fitting.identity.motion import waiting_cost
+from dynacam.pipeline.fitting.identity.tracklet import Tracklet
+from dynacam.pipeline.fitting.settings import RejoinSettings
+
+_EDGE_COST = 2.5
+"""The cost of coming or going at the picture's edge."""
+_MAX_WAITING_COLOUR_COST = -1.0
+"""A wait explains a gap only if the colours match this well, as the hiding place may be a door."""
+_CONVINCING_S = 0.5
+"""A tracklet that has a pose for this long pays half the cost of vanishing. A briefer one may be no person at all."""
+
+
+def _loose_end_cost(tracklet: Tracklet, row: int, settings: RejoinSettings) -> float:
+    """Give the cost of a tracklet's beginning or ending at this row, with no one to continue it."""
+    scene = tracklet.scene
+    posed_s = scene.duration_s[tracklet.rows][scene.posed[tracklet.rows]].sum()
+    return _EDGE_COST if scene.at_edge[row] else settings.vanishing_cost * posed_s / (posed_s + _CONVINCING_S)
+
+
+def _reunion_cost(a: Tracklet, b: Tracklet, settings: RejoinSettings) -> float:
+    """Give the cost of an ordinary join, or of a wait in hiding if that is less."""
+    scene, gap_s = a.scene, b.start_s - a.end_s
+    moving = join_cost(a, b, settings) if gap_s < max(settings.max_gaps_s) else np.inf
+    colours = float(appearance_cost(a.colours, b.colours))
+    if colours > _MAX_WAITING_COLOUR_COST or scene.at_edge[a.rows[-1]] or scene.at_edge[b.rows[0]]:
+        return moving
+    return min(moving, settings.hiding_cost + waiting_cost(a.end, b.start, scene.up) + colours)
+
+
+def reunite(tracklets: list[Tracklet], settings: RejoinSettings) -> list[Tracklet]:
+    """Make the set of joins that minimises the sum of their costs and those of the loose ends that remain."""
+    tracklets = sorted(tracklets, key=lambda tracklet: tracklet.start_s)
+    saving = np.zeros((len(tracklets), len(tracklets)))
+    for i, j in possible_joins(tracklets, settings.max_hidden_s):
+        a, b = tracklets[i], tracklets[j]
+        loose = _loose_end_cost(a, a.rows[-1], settings) + _loose_end_cost(b, b.rows[0], settings)
+        saving[i, j] = max(loose - _reunion_cost(a, b, settings), 0)
+    pairs = zip(*linear_sum_assignment(saving, maximize=True), strict=True)
+    return chained(tracklets, {i: j for i, j in pairs if saving[i, j] > 0})
