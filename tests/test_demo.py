@@ -64,6 +64,12 @@ def test_the_man_stays_on_the_roof_and_the_walker_on_the_ground(demo, source):
     assert np.abs(height_m[walker]).mean() < 0.08 and np.ptp(labels.root_world[walker, 0]) > 5
 
 
+@pytest.mark.parametrize("source", ["sports2d", "sports2d-on-sphere"])
+def test_the_man_is_one_person_through_his_flip(demo, source):
+    labels = open_dataset(demo[0]).source(source)
+    assert set(labels.person_id) == {0, 1} and set(range(220)) <= set(labels.frame[labels.person_id == 0].tolist())
+
+
 def test_the_example_manifest_and_the_manuals_code_run(demo, monkeypatch):
     checkout = demo[0].parents[1]
     shutil.copytree(ROOT / "manifests", checkout / "manifests")

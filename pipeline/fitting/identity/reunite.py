@@ -34,13 +34,22 @@ def _reunion_cost(a: Tracklet, b: Tracklet, settings: RejoinSettings) -> float:
     return min(moving, settings.hiding_cost + waiting_cost(a.end, b.start, scene.up) + colours)
 
 
+def _best_matching(savings: dict[tuple[int, int], float]) -> dict[int, int]:
+    """Choose the pairs with the greatest total saving, such that no end and no start is used twice."""
+    (ends, row), (starts, column) = (np.unique([pair[k] for pair in savings], return_inverse=True) for k in (0, 1))
+    table = np.zeros((len(ends), len(starts)))
+    table[row, column] = list(savings.values())
+    chosen = zip(*linear_sum_assignment(table, maximize=True), strict=True)
+    return {int(ends[i]): int(starts[j]) for i, j in chosen if table[i, j] > 0}
+
+
 def reunite(tracklets: list[Tracklet], settings: RejoinSettings) -> list[Tracklet]:
     """Make the set of joins that minimises the sum of their costs and those of the loose ends that remain."""
     tracklets = sorted(tracklets, key=lambda tracklet: tracklet.start_s)
-    saving = np.zeros((len(tracklets), len(tracklets)))
+    savings = {}
     for i, j in possible_joins(tracklets, settings.max_hidden_s):
         a, b = tracklets[i], tracklets[j]
         loose = _loose_end_cost(a, a.rows[-1], settings) + _loose_end_cost(b, b.rows[0], settings)
-        saving[i, j] = max(loose - _reunion_cost(a, b, settings), 0)
-    pairs = zip(*linear_sum_assignment(saving, maximize=True), strict=True)
-    return chained(tracklets, {i: j for i, j in pairs if saving[i, j] > 0})
+        if (saving := loose - _reunion_cost(a, b, settings)) > 0:
+            savings[i, j] = saving
+    return chained(tracklets, _best_matching(savings))
