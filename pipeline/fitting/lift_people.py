@@ -133,7 +133,7 @@ def lift_people(
         tracks = _lift_tracks(seen, cameras, rig)
 
     roots_m = _rough_roots(seen, tracks, cameras)
-    seen = mend_identities(seen, cameras.time_s, roots_m, first.up, cameras.camera, settings.rejoin)
+    seen = mend_identities(seen, cameras, roots_m, first.up, settings.rejoin)
     tracks = _lift_tracks(seen, cameras, rig)
     if not tracks:
         return People(seen, cameras, rig, tracks, None, likenesses)
