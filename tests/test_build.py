@@ -8,6 +8,7 @@ import signal
 import subprocess
 import sys
 import urllib.request
+from importlib.metadata import version
 from pathlib import Path
 
 import cv2
@@ -19,6 +20,7 @@ from dynacam.benchmark.label_error import Comparison
 from dynacam.cli.main import main
 from dynacam.pipeline import Labels, open_dataset
 from dynacam.pipeline.geometry.cameras import fov_from_focal
+from dynacam.pipeline.models.downloads import cache_dir
 from dynacam.pipeline.settings.manifest import read_manifest
 from dynacam.pipeline.skeleton import COCO17
 from dynacam.pipeline.synth.awkward import write_video
@@ -203,7 +205,11 @@ def test_a_dead_worker_is_retried_and_the_flow_shows_on_the_users_server(built, 
         "PREFECT_HOME": str(tmp_path / "prefect"),
         "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
         "DO_NOT_TRACK": "1",
+        "PREFECT_API_BLOCKS_REGISTER_ON_START": "false",
     }
+    # The first build has made an empty database, which saves this server its migrations.
+    (tmp_path / "prefect").mkdir()
+    shutil.copy(cache_dir() / "prefect" / f"empty-{version('prefect')}.db", tmp_path / "prefect" / "prefect.db")
     serve = [BIN / "prefect", "server", "start", "--host", "127.0.0.1", "--port", str(port), "--no-ui"]
     server = subprocess.Popen(
         serve, env=env, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, start_new_session=True

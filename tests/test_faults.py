@@ -11,9 +11,21 @@ import threading
 
 import numpy as np
 import pytest
-from helpers import build_here, contents, dynacam, eventually, finished, free_port, given_keypoints, session_of, started
+from helpers import (
+    build_here,
+    command,
+    contents,
+    dynacam,
+    eventually,
+    finished,
+    free_port,
+    given_keypoints,
+    session_of,
+    started,
+)
 
 from dynacam.pipeline import checkpoint
+from dynacam.pipeline.cores import available_cores
 from dynacam.pipeline.dataset.folder import DatasetFolder
 from dynacam.pipeline.dataset.video_files import VideoFiles, remove_video
 from dynacam.pipeline.labelling.cache import StageCache
@@ -28,19 +40,29 @@ KILLS = int(os.environ.get("DYNACAM_KILLS", 2))
 STEPS = ("hashes", "survey", "detect", "track", "observe", "timings")
 
 
-def check_recovery(build, undisturbed, out):
+def two_workers(undisturbed, out, **options):
+    return started(*undisturbed[0], "--out", out, "--workers", 2, **options)
+
+
+def as_installed(*arguments):
+    run = dynacam(*arguments)
+    assert run.returncode == 0, run.stderr
+    return run.stderr
+
+
+def check_recovery(build, undisturbed, out, rerun=command):
+    """The rerun is in this process by default, where the models are loaded already."""
     arguments, expected = undisturbed
     eventually(lambda: not session_of(build), seconds=10)
     done = finished(out)
-    run = dynacam(*arguments, "--out", out)
-    assert run.returncode == 0 and "Traceback" not in run.stderr, run.stderr
+    assert "Traceback" not in rerun(*arguments, "--out", out)
     assert contents(out) == contents(expected) and done.items() <= finished(out).items()
     assert not list(out.rglob(".partial-*")) and not (out / "set-aside").exists()
 
 
 @pytest.mark.parametrize("number", range(KILLS))
 def test_a_build_that_is_killed_at_any_moment(undisturbed, tmp_path, number):
-    build = started(*undisturbed[0], "--out", tmp_path)
+    build = two_workers(undisturbed, tmp_path)
     # Moments are counted in the build's own steps, since its speed varies: each leaves a file in the cache.
     steps = [path for path in undisturbed[1].glob(".cache/*/*") if path.parent.name in STEPS]
     moment = int(0.9 * len(steps) * (number + np.random.default_rng(number).random()) / KILLS)
@@ -48,12 +70,12 @@ def test_a_build_that_is_killed_at_any_moment(undisturbed, tmp_path, number):
     # By turns, the command alone, and all of its processes at once.
     (os.killpg if number % 2 else os.kill)(build.pid, signal.SIGKILL)
     assert build.wait() == -signal.SIGKILL and contents(tmp_path) != contents(undisturbed[1])
-    check_recovery(build, undisturbed, tmp_path)
+    check_recovery(build, undisturbed, tmp_path, as_installed if number % 2 else command)
 
 
 def test_a_killed_worker_a_second_build_and_ctrl_c(undisturbed, tmp_path):
     # Under a shell's `&`, the command would inherit that Ctrl-C is ignored.
-    build = started(*undisturbed[0], "--out", tmp_path, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL))
+    build = two_workers(undisturbed, tmp_path, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL))
     eventually(lambda: list(tmp_path.glob(".cache/survey/[!.]*")))
     second = dynacam(*undisturbed[0], "--out", tmp_path)
     assert second.returncode == 2 and "another build is using" in second.stderr
@@ -68,9 +90,7 @@ def test_a_killed_worker_a_second_build_and_ctrl_c(undisturbed, tmp_path):
 def test_a_full_disk_ends_the_build_with_one_message(undisturbed, tmp_path):
     out = shutil.copytree(undisturbed[1], tmp_path / "out")
     shutil.rmtree(out / "clips")
-    build = started(
-        *undisturbed[0], "--out", out, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (20_000,) * 2)
-    )
+    build = two_workers(undisturbed, out, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (20_000,) * 2))
     said = build.communicate(timeout=120)[1]
     assert build.returncode == 1 and said.startswith("dynacam: no space is left") and said.count("\n") == 1, said
     check_recovery(build, undisturbed, out)
@@ -84,8 +104,8 @@ def test_a_long_source_goes_on_where_it_stopped(street, portable, tmp_path, monk
     monkeypatch.setattr(checkpoint, "EVERY_S", 0)
     monkeypatch.setattr(checkpoint, "_MAX_SHARE", np.inf)
 
-    models = Models(*portable, {})
-    whole, needed = perceive(shot, models, StageRunner(2)), len(calls)
+    models, threads = Models(*portable, {}), available_cores()
+    whole, needed = perceive(shot, models, StageRunner(threads)), len(calls)
     for stop in ("detect", "observe"):
 
         def progress(stage, done, total, stop=stop):
@@ -93,9 +113,9 @@ def test_a_long_source_goes_on_where_it_stopped(street, portable, tmp_path, monk
                 raise KeyboardInterrupt
 
         with pytest.raises(KeyboardInterrupt):
-            perceive(shot, models, StageCache(tmp_path, 2, progress))
+            perceive(shot, models, StageCache(tmp_path, threads, progress))
     for _ in ("resumed", "from the cache"):
-        np.testing.assert_equal(vars(perceive(shot, models, StageCache(tmp_path, 2))), vars(whole))
+        np.testing.assert_equal(vars(perceive(shot, models, StageCache(tmp_path, threads))), vars(whole))
     assert len(whole) >= 20 and len(calls) == 2 * needed
 
 

@@ -51,7 +51,9 @@ def day(street, tmp_path_factory):
     shutil.copy(street[0], folder / "footage")
     with contextlib.chdir(folder):
         for line in re.findall(r"(?m)^dynacam (.*)$", (ROOT / "docs" / "guides.md").read_text()):
-            with contextlib.redirect_stdout(out := io.StringIO()):
+            # Other tests build with workers, but only this one regenerates with them.
+            workers = jobs_in_this_process() if line.startswith("build") else contextlib.nullcontext()
+            with workers, contextlib.redirect_stdout(out := io.StringIO()):
                 assert main(shlex.split(line)) == 0, f"{line}\n{out.getvalue()}"
             printed["dry-run" if "--dry-run" in line else line.split()[0]] = out.getvalue()
             assert "--dry-run" not in line or not Path("data").exists()
