@@ -8,6 +8,7 @@ import torch
 from dynacam.pipeline.fitting.evidence import Evidence, on_image_plane
 from dynacam.pipeline.fitting.pose_space import PoseSpace
 from dynacam.pipeline.fitting.regressors.encoding import Sightings
+from dynacam.pipeline.fitting.regressors.randomness import as_tensor
 from dynacam.pipeline.fitting.regressors.track_network import USUAL_STEP_S, load_track_regressor
 from dynacam.pipeline.fitting.sides import swapped_order
 from dynacam.pipeline.fitting.threads import one_torch_thread
@@ -66,15 +67,14 @@ def _read(evidence: Evidence, stride: int, lens_known: bool, mirror: bool, cue: 
         exists & (rows >= stride), evidence.time_s[rows] - evidence.time_s[previous], stride / evidence.fps
     )
     order, flip = (_MIRROR, _FLIP[:2]) if mirror else (slice(None), 1)
-    values = (
-        evidence.xy[:, order][rows] * flip,
-        evidence.confidence[:, order][rows],
-        evidence.cue_depth_m[:, order][rows] * (1 if cue else np.nan),
-        axis_xy * flip,
-        step_s,
-    )
     seen = Sightings(
-        *(torch.tensor(v).float() for v in values), torch.full((stride,), lens_known), torch.tensor(exists)
+        xy=as_tensor(evidence.xy[:, order][rows] * flip),
+        confidence=as_tensor(evidence.confidence[:, order][rows]),
+        cue_depth_m=as_tensor(evidence.cue_depth_m[:, order][rows] * (1 if cue else np.nan)),
+        previous_axis_xy=as_tensor(axis_xy * flip),
+        step_s=as_tensor(step_s),
+        lens_known=torch.full((stride,), lens_known),
+        exists=torch.tensor(exists),
     )
     guess = load_track_regressor()(seen)
     arrays = {name: value.transpose(0, 1).flatten(0, 1)[:count].double() for name, value in vars(guess).items()}

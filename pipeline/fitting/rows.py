@@ -33,11 +33,13 @@ class Bodies:
     @classmethod
     def unknown(cls, count: int) -> Self:
         """Give rows that have no body yet, and are rejected for that."""
-        numbers = (
-            np.full((count, *shape), np.nan) for shape in ((24, 3), (SHAPE_VALUES,), (3,), (len(SOLES),), (), ())
-        )
         return cls(
-            *numbers,
+            pose=np.full((count, 24, 3), np.nan),
+            betas=np.full((count, SHAPE_VALUES), np.nan),
+            root_world=np.full((count, 3), np.nan),
+            contact=np.full((count, len(SOLES)), np.nan),
+            pose_error_m=np.full(count, np.nan),
+            position_error_m=np.full(count, np.nan),
             joint_estimated=np.zeros((count, 24), bool),
             quality=np.zeros(count),
             rejection=np.full(count, NO_POSE, "U16"),
