@@ -30,8 +30,8 @@ class RejoinSettings:
 class FitSettings:
     """The solver's weights, and the rules for rejoining tracks.
 
-    A `sigma` is a residual's standard deviation, so a smaller one makes its term stronger. A `scale` multiplies the
-    error that the regressor expects of itself. An `outlier` is the scale of a robust loss: residuals beyond it lose
+    A `sigma` is a residual's standard deviation, so a smaller one makes its term stronger. A `scale` multiplies an
+    expected error. An `outlier` is the scale of a robust loss: residuals beyond it lose
     weight. The docstring of each term in `solver/` has the equation.
     """
 
@@ -40,16 +40,15 @@ class FitSettings:
     max_frame_weight: float = 1.5
     """At low frame rates, one frame counts as no more than this many correlation times."""
 
+    ray_scale: float = 1.5
+    """Multiplies a keypoint's expected error."""
     ray_outlier_sigmas: float = 2.0
     """A keypoint that is missed by this many standard deviations has half its weight."""
 
-    ray_scale: float = 1.0
-    ray_mix: float = 0.5
     bone_prior_scale: tuple[float, float, float] = (3.0, 3.0, 1.2)
     """Multiplies the expected error of the regressor's bones across the view, down it and in depth."""
     bone_outlier_sigmas: float = 4.0
     """The scale of the robust loss on each of those bones."""
-    levelling_share: float = 1.0
     given_joint_sigma_m: float = 0.012
     """How far along each axis a limb joint may be from that of another program."""
     given_outlier_sigmas: float = 6.0
@@ -61,7 +60,7 @@ class FitSettings:
     """Multiplies the expected error of the regressor's orientation."""
     prior_outlier_sigmas: float = 3.0
     """The scale of the robust loss on the pose and orientation priors."""
-    velocity_prior_scale: float = 3.0
+    velocity_prior_scale: float = 1.0
     """Multiplies the expected error of the regressor's velocity."""
     velocity_prior_floor_m_s: float = 0.05
     """Is added to the velocity prior's standard deviation, which keeps it above zero."""
@@ -132,7 +131,7 @@ class FitSettings:
         """Give the settings for a camera that pans or travels.
 
         People then leave the picture without leaving the scene, so they are rejoined over longer gaps. The velocity
-        prior is five times as strong, because at a track's ends gait says more of depth than size does.
+        prior is stronger, because at a track's ends gait says more of depth than size does.
         """
         rejoin = RejoinSettings(max_gaps_s=(0.3, 1.0, 2.0, 4.0, 8.0), gap_cost_per_s=0.3, exit_cost=0.0)
         return cls(velocity_prior_scale=0.6, rejoin=rejoin)

@@ -23,8 +23,7 @@ def predicted_bones(at: Linearisation, settings: FitSettings) -> FrameResiduals:
     """
     state, frames, R_view_world = at.state, len(at.state), at.state.evidence.R_view_world
     predicted = BONES @ state.lifted.points
-    levelled = predicted @ (R_view_world @ state.R_world_levelled).mT
-    predicted[..., 2] += settings.levelling_share * (levelled - predicted)[..., 2]
+    predicted[..., 2] = (predicted @ (R_view_world @ state.R_world_levelled).mT)[..., 2]
     error = BONES @ at.points @ R_view_world.mT - predicted
     weight = 1 / (np.array(settings.bone_prior_scale) * state.lifted.bone_spread_m)
     weight = weight * cauchy(np.square(error * weight).sum(-1, keepdims=True), settings.bone_outlier_sigmas)

@@ -4,7 +4,18 @@ import numpy as np
 
 from dynacam.pipeline.fitting.evidence import MIN_DEPTH_M
 from dynacam.pipeline.fitting.settings import FitSettings
+from dynacam.pipeline.fitting.solver.state import TrackState
 from dynacam.pipeline.fitting.solver.term import FrameResiduals, Linearisation, cauchy
+
+_SIGMA_PER_SPREAD = np.sqrt(np.pi / 2)
+"""A normal variable's standard deviation over its mean absolute value."""
+
+
+def _expected_error(state: TrackState) -> np.ndarray:
+    """Give the geometric mean (T, P) of the errors that the pose model's confidence and the regressor suggest."""
+    evidence, distance_m = state.evidence, state.initial_distance_m
+    predicted = _SIGMA_PER_SPREAD * state.lifted.keypoint_spread_m / distance_m[:, None]
+    return np.asarray(np.sqrt(evidence.sigma(distance_m) * np.hypot(predicted, 1 / evidence.px_per_rad[:, None])))
 
 
 def rays(at: Linearisation, settings: FitSettings) -> FrameResiduals:
@@ -13,20 +24,14 @@ def rays(at: Linearisation, settings: FitSettings) -> FrameResiduals:
         p = R_view_world (point − camera centre)
         e = (p_x, p_y) / p_z − observed xy
         w = f / σ · cauchy(|e / σ|², k · ray_outlier_sigmas)
+        σ = ray_scale · the keypoint's expected error
 
-    σ is the keypoint's expected error. The Jacobian is exact for points that are at least `MIN_DEPTH_M` deep.
+    The Jacobian is exact for points that are at least `MIN_DEPTH_M` deep.
     """
     state, evidence, frames = at.state, at.state.evidence, len(at.state)
     in_view = evidence.in_view(at.points)
     error = evidence.errors(in_view)
-    weight = (
-        evidence.sigma(state.initial_distance_m) ** -(1 - settings.ray_mix)
-        * np.hypot(
-            1.25 * state.lifted.keypoint_spread_m / state.initial_distance_m[:, None], 1 / evidence.px_per_rad[:, None]
-        )
-        ** -settings.ray_mix
-        / settings.ray_scale
-    )
+    weight = 1 / (settings.ray_scale * _expected_error(state))
     robust = cauchy(np.square(error).sum(-1) * weight**2, settings.ray_outlier_sigmas * at.robust_scale)
     weight = weight * robust * state.frame_weight[:, None]
 
