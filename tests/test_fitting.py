@@ -11,6 +11,7 @@ from dynacam.benchmark.real_truth import lens_of
 from dynacam.benchmark.tracking import tracking_scores
 from dynacam.pipeline.body.model import affine
 from dynacam.pipeline.cameras.shot_cameras import fixed_cameras
+from dynacam.pipeline.fitting.ground import SoleHeights, shared_ground
 from dynacam.pipeline.fitting.paper import label_clip
 from dynacam.pipeline.fitting.pnp import ransac_translation
 from dynacam.pipeline.fitting.regressors.frame_network import FLOW_SIZE, load_frame_regressor
@@ -19,7 +20,7 @@ from dynacam.pipeline.fitting.solver.banded import NormalEquations, solve_togeth
 from dynacam.pipeline.geometry import rotations
 from dynacam.pipeline.labels import Labels
 from dynacam.pipeline.settings.fields import Hints
-from dynacam.pipeline.skeleton import FEET, LEGS, SOLES, swapped
+from dynacam.pipeline.skeleton import FEET, LEGS, POINTS, SOLES, swapped
 
 GLIDE, PLATFORM, JUMP = 0, 1, 2
 
@@ -127,6 +128,42 @@ def test_swapped_legs_and_missing_feet_are_survived(body, rng):
     truth = scene_truth("solo")
     found = errors(truth, fitted(body, truth, spoiled))
     assert found["pa_mpjpe_m"] < 0.035 and found["sliding_m_per_frame"] < 0.005
+
+
+@pytest.mark.parametrize("flipped", [range(20, 45), range(0, 15), [30, 31, 33, *range(36, 50)]])
+def test_a_front_that_is_taken_for_a_back_is_no_turn(body, flipped):
+    def spoiled(seen):
+        seen.keypoints[list(flipped)] = seen.keypoints[list(flipped)][:, swapped(POINTS)]
+        return seen
+
+    truth = scene_truth("upright", frames=75)
+    truth = truth.rows(truth.person_id == 0)
+    labels = fitted(body, truth, spoiled)
+    assert labels.accepted.all() and np.abs(labels.joints_world - fitted(body, truth).joints_world).max() < 0.01
+
+
+def test_someone_on_a_roof_does_not_tilt_the_ground(body):
+    truth = scene_truth("street", PLATFORM, frames=45)
+    walker, ground = truth.person_id == 0, truth.meta["ground"]
+    raised = truth.rows(truth.person_id == 1)
+    pixels = truth.camera.at(0).project(raised.keypoints_world + 1.5 * np.array(ground["up"]))
+
+    def on_a_roof(seen):
+        seen.keypoints[seen.track == 1, :, :2] = pixels
+        seen.box_xyxy[seen.track == 1] += np.tile((pixels - raised.keypoints_2d).mean(1), 2)
+        return seen
+
+    alone, both = fitted(body, truth.rows(walker)), fitted(body, truth.rows(truth.person_id < 2), on_a_roof)
+    assert np.dot(both.meta["ground"]["up"], alone.meta["ground"]["up"]) > np.cos(np.radians(2))
+    assert both.meta["ground"]["height_m"] == pytest.approx(ground["height_m"], rel=0.15)
+
+
+def test_a_walking_adult_sets_the_ground_for_two_children():
+    def walking(stature_m):
+        path_m = np.linspace([0, 0, 6], [3, 0, 6], 60)
+        return SoleHeights(np.full(60, 1.6 * 1.7 / stature_m), np.full(60, 0.05), path_m, 6.0, feet_seen=True)
+
+    assert shared_ground([walking(1.7), walking(1.15), walking(1.2)]) == pytest.approx(1.6)
 
 
 def test_a_broken_track_is_rejoined_and_its_gap_bridged_and_marked(body):

@@ -44,10 +44,11 @@ def held_out_material(data: Path) -> Material:
 
 
 def as_coco17(seen: Observations) -> Observations:
-    """Without feet and without a 3D cue, as ViTPose would give them."""
+    """Without feet, hands and a 3D cue, as ViTPose would give them."""
     keypoints = seen.keypoints.copy()
     keypoints[:, FEET] = np.nan
-    return replace(seen, keypoints=keypoints, cue_m=np.full_like(seen.cue_m, np.nan))
+    cue_m, hands = np.full_like(seen.cue_m, np.nan), np.full_like(seen.hands, np.nan)
+    return replace(seen, keypoints=keypoints, cue_m=cue_m, hands=hands)
 
 
 @dataclass(frozen=True)

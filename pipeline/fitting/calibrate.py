@@ -47,6 +47,8 @@ _HALF_TRUST_SAMPLES = 2
 """A track with this many standing rows has half a vote on the shared ground."""
 _FLOOR_DIFFERENCE_SIGMA_M = 0.06
 """The error of the difference between two people's floors, apart from their statures."""
+_OTHER_GROUND_SIGMAS = 2.5
+"""Two floors that differ by much more than this are not one ground."""
 
 _MAX_POSTURE_SAMPLES = 6
 """One person's posture and gait count as at most this many rows, since their habits do not average out."""
@@ -198,11 +200,14 @@ class _Problem:
     def _shared_ground(self, floor_m: np.ndarray, standing_rows: np.ndarray) -> np.ndarray:
         """Everyone puts the camera at the same height, but for their own stature.
 
-        r[i]² = trust[i] · Σ trust[j] ρ((floor[j] − floor[i]) / σ)² / Σ trust[j], for each track i
+        r[i]² = trust[i] · Σ trust[j] d² / (1 + d² / c²) / Σ trust[j] for each track i,  d = (floor[j] − floor[i]) / σ
+
+        The loss is bounded, so that someone on a roof does not tilt the ground towards themselves.
         """
         trust = standing_rows / (standing_rows + _HALF_TRUST_SAMPLES)
         sigma_m = np.hypot(_FLOOR_DIFFERENCE_SIGMA_M, STATURE_SPREAD * np.hypot(floor_m, floor_m[:, None]))
-        loss = np.square(_cauchy_residual((floor_m - floor_m[:, None]) / sigma_m))
+        squared = np.square((floor_m - floor_m[:, None]) / sigma_m)
+        loss = squared / (1 + squared / _OTHER_GROUND_SIGMAS**2)
         return np.asarray(np.sqrt((loss * trust).sum(1) * trust / (trust.sum() + 1e-9) + 1e-12))
 
     def _roll(self, placed: _Placed) -> np.ndarray:

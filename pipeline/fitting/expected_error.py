@@ -31,13 +31,32 @@ class ErrorModel(NamedTuple):
 
 POSE = ErrorModel(
     usual_m=0.045,
-    signs=(Sign("ambiguous_pose", offset=0.0, usual=0.04, weight=1.0),),
+    signs=(
+        Sign("ambiguous_pose", offset=0.01, usual=0.04, weight=1.0),
+        Sign("cues_disagree", offset=0.01, usual=0.04, weight=1.0),
+        Sign("rare_pose", offset=0.2, usual=0.04, weight=1.0),
+        Sign("loose_pose", offset=0.01, usual=0.04, weight=1.0),
+        Sign("poor_fit", offset=0.01, usual=0.04, weight=1.0),
+        Sign("weak_keypoints", offset=0.05, usual=0.04, weight=1.0),
+        Sign("unusual_pose", offset=0.01, usual=0.04, weight=1.0),
+        Sign("box_mismatch", offset=0.05, usual=0.04, weight=1.0),
+        Sign("crowded", offset=0.1, usual=0.04, weight=1.0),
+        Sign("fragment", offset=0.5, usual=0.04, weight=1.0),
+    ),
     bound=1.5,
     limit_m=0.1,
 )
 POSITION = ErrorModel(
     usual_m=0.05,
-    signs=(Sign("loose_path", offset=0.0, usual=0.04, weight=1.0),),
+    signs=(
+        Sign("loose_path", offset=0.01, usual=0.04, weight=1.0),
+        Sign("loose_pose", offset=0.01, usual=0.04, weight=1.0),
+        Sign("unsure_gait", offset=0.07, usual=0.04, weight=1.0),
+        Sign("poor_fit", offset=0.01, usual=0.04, weight=1.0),
+        Sign("crowded", offset=0.1, usual=0.04, weight=1.0),
+        Sign("reach", offset=0.7, usual=0.04, weight=1.0),
+        Sign("distance", offset=10.0, usual=0.04, weight=1.0),
+    ),
     bound=2.0,
     limit_m=0.3,
 )
@@ -56,10 +75,12 @@ class Expectation(NamedTuple):
 
 
 def measure_solved(track: SolvedTrack, crowding: np.ndarray, shot_s: float, settings: FitSettings) -> Measures:
-    """Measure the signs that any fit shows, and these, all in metres:
+    """Measure the signs that any fit shows, and these. Lengths are in metres.
 
     ambiguous_pose  the error that the regressor expects of its limb bones
     cues_disagree   how far its readings with and without the pose model's depths differ
+    rare_pose       the mean square of the pose code, which is 1 on average over the captures
+    unsure_gait     the error that the regressor expects of its speed along the line of sight, per second
     loose_pose      the limb joints' spread under the solver's covariance
     loose_path      the hips' spread under that covariance
     reach           the distance from the centre of the track's path, over which an error of scale or tilt acts
@@ -70,6 +91,8 @@ def measure_solved(track: SolvedTrack, crowding: np.ndarray, shot_s: float, sett
     return measure_signs(evidence, evidence.in_view(state.points), lifted.points, crowding, shot_s) | {
         "ambiguous_pose": np.linalg.norm(lifted.bone_spread_m[:, LIMB_BONES], axis=-1).mean(1),
         "cues_disagree": smoothed(lifted.disagreement_m, evidence),
+        "rare_pose": smoothed(np.square(state.code).mean(1), evidence),
+        "unsure_gait": smoothed(lifted.velocity_spread_m_s[:, 2], evidence),
         "loose_pose": loose.limbs_m,
         "loose_path": loose.path_m,
         "reach": np.linalg.norm(state.root - state.root.mean(0), axis=1),

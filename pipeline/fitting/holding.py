@@ -21,7 +21,7 @@ def _stretches(duration_s: np.ndarray, confidence: np.ndarray) -> Iterator[tuple
     """Yield the rows and the keypoint of each stretch that is long enough, and in which that point is seen at all."""
     for point, still in enumerate(duration_s.T >= MIN_STILL_S):
         for start, stop in np.flatnonzero(np.diff(still, prepend=False, append=False)).reshape(-1, 2):
-            if confidence[rows := np.arange(start - 1, stop), point].any():
+            if (confidence[rows := np.arange(start - 1, stop), point] > 0).any():
                 yield rows, point
 
 

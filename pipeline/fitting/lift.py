@@ -8,7 +8,7 @@ from dynacam.pipeline.fitting.evidence import Evidence
 from dynacam.pipeline.fitting.pnp import ransac_translation, translation
 from dynacam.pipeline.fitting.pose_space import Rig
 from dynacam.pipeline.fitting.prediction import Prediction, predict
-from dynacam.pipeline.fitting.sides import mend_sides
+from dynacam.pipeline.fitting.sides import mend_facing, mend_sides
 from dynacam.pipeline.geometry import rotations
 from dynacam.pipeline.skeleton import LIMBS
 
@@ -32,6 +32,7 @@ def _as_seen(evidence: Evidence, rig: Rig, lens_known: bool) -> Prediction:
 
 def lift(evidence: Evidence, rig: Rig, lens_known: bool) -> tuple[Evidence, Lifted]:
     """Give one track's evidence with its sides mended, and its bodies. Unseen rows get an interpolated position."""
+    evidence = mend_facing(evidence)
     found = _as_seen(evidence, rig, lens_known)
     mended = mend_sides(evidence, found.points + translation(found.points, evidence.xy, evidence.confidence)[:, None])
     if (mended.order != evidence.order).any():
