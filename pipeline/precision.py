@@ -1,4 +1,4 @@
-"""Keep PyTorch from lowering the precision of a network that makes labels or predictions."""
+"""Choose PyTorch's precision: full for labels and predictions, and the fastest for training."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -15,3 +15,12 @@ def full_float32() -> Iterator[None]:
         yield
     finally:
         convolutions.fp32_precision = usual
+
+
+def trains_in_bfloat16(device_type: str) -> bool:
+    """Say whether a device has bfloat16 of its own. One that only emulates it is faster without it."""
+    import torch
+
+    if device_type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return torch.cpu._is_avx512_bf16_supported()

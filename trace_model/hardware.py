@@ -2,16 +2,15 @@
 
 import torch
 
+from dynacam.pipeline.precision import trains_in_bfloat16
+
 
 def device() -> torch.device:
     return torch.device("cuda" if torch.cuda.is_available() else "cpu")
 
 
 def precision() -> str:
-    """Return the training precision, as Accelerate names it.
-
-    A processor that only emulates bfloat16 is faster without it.
-    """
-    if torch.cuda.is_available():
-        return "bf16" if torch.cuda.is_bf16_supported(including_emulation=False) else "fp16"
-    return "bf16" if torch.cpu._is_avx512_bf16_supported() else "no"
+    """Return the training precision, as Accelerate names it."""
+    if trains_in_bfloat16(device().type):
+        return "bf16"
+    return "fp16" if torch.cuda.is_available() else "no"

@@ -11,6 +11,7 @@ from dynacam.pipeline.fitting.regressors.frame_network import FrameRegressor, Gu
 from dynacam.pipeline.fitting.regressors.randomness import as_tensor
 from dynacam.pipeline.fitting.regressors.samples import Batch
 from dynacam.pipeline.fitting.regressors.track_network import TrackGuess, TrackRegressor
+from dynacam.pipeline.precision import trains_in_bfloat16
 
 POINTS_WEIGHT_PER_M, BONES_WEIGHT_PER_M, MOTION_WEIGHT_PER_M = 10, 14, 10
 """The weights of the mean error of the keypoints, of the bones, and of the keypoints' moves from frame to frame."""
@@ -24,6 +25,10 @@ SPREAD_WEIGHT, FLOW_WEIGHT = 0.08, 0.05
 """The weights of each error's negative log likelihood under its spread, and of the body's under the flow."""
 MIN_FRAME_POINTS = 5
 """The frame regressor learns only from frames with this many keypoints."""
+
+
+def _fastest_precision(device: torch.device) -> torch.autocast:
+    return torch.autocast(device.type, torch.bfloat16, enabled=trains_in_bfloat16(device.type))
 
 
 def _surprise(error: Tensor, spread: Tensor) -> Tensor:
@@ -58,7 +63,7 @@ def _body_losses(
 def track_losses(network: TrackRegressor, batch: Batch, rig: Rig) -> dict[str, Tensor]:
     """Give the track regressor's losses on one batch."""
     exists = batch.seen.exists
-    with torch.autocast(exists.device.type, torch.bfloat16):
+    with _fastest_precision(exists.device):
         guess: TrackGuess = network(batch.seen)
     points, velocity, up = guess.points - batch.points, guess.velocity_m_s - batch.velocity_m_s, guess.up - batch.up
     bones = (points.mT @ as_tensor(BONES.T)).mT
@@ -87,7 +92,7 @@ def frame_losses(network: FrameRegressor, batch: Batch, rig: Rig) -> dict[str, T
     """Give the frame regressor's losses on a batch whose sequences have one frame."""
     seen, R_true, code = batch.seen, batch.R_view_root[:, 0], batch.code[:, 0]
     counted = seen.exists[:, 0] & ((seen.confidence[:, 0] > 0).sum(1) >= MIN_FRAME_POINTS)
-    with torch.autocast(code.device.type, torch.bfloat16):
+    with _fastest_precision(code.device):
         guess: Guess = network(frame_features(seen.xy[:, 0], seen.confidence[:, 0], seen.cue_depth_m[:, 0]))
     points = rig.pose(guess.R_view_root, guess.code, torch.zeros(SHAPE_VALUES), torch).points
     true_points = rig.pose(R_true, code, torch.zeros(SHAPE_VALUES), torch).points
