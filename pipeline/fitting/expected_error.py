@@ -30,35 +30,30 @@ class ErrorModel(NamedTuple):
 
 
 POSE = ErrorModel(
-    usual_m=0.045,
+    usual_m=0.0433,
     signs=(
-        Sign("ambiguous_pose", offset=0.01, usual=0.04, weight=1.0),
-        Sign("cues_disagree", offset=0.01, usual=0.04, weight=1.0),
-        Sign("rare_pose", offset=0.2, usual=0.04, weight=1.0),
-        Sign("loose_pose", offset=0.01, usual=0.04, weight=1.0),
-        Sign("poor_fit", offset=0.01, usual=0.04, weight=1.0),
-        Sign("weak_keypoints", offset=0.05, usual=0.04, weight=1.0),
-        Sign("unusual_pose", offset=0.01, usual=0.04, weight=1.0),
-        Sign("box_mismatch", offset=0.05, usual=0.04, weight=1.0),
-        Sign("crowded", offset=0.1, usual=0.04, weight=1.0),
-        Sign("fragment", offset=0.5, usual=0.04, weight=1.0),
+        Sign("ambiguous_pose", offset=0.01, usual=0.043, weight=0.57),
+        Sign("cues_disagree", offset=0.01, usual=0.027, weight=0.41),
+        Sign("rare_pose", offset=0.2, usual=0.363, weight=0.31),
+        Sign("loose_pose", offset=0.01, usual=0.035, weight=0.27),
+        Sign("unusual_pose", offset=0.01, usual=0.037, weight=0.15),
+        Sign("crowded", offset=0.1, usual=0.0, weight=0.11),
     ),
-    bound=1.5,
-    limit_m=0.1,
+    bound=1.37,
+    limit_m=0.085,
 )
 POSITION = ErrorModel(
-    usual_m=0.05,
+    usual_m=0.0723,
     signs=(
-        Sign("loose_path", offset=0.01, usual=0.04, weight=1.0),
-        Sign("loose_pose", offset=0.01, usual=0.04, weight=1.0),
-        Sign("unsure_gait", offset=0.07, usual=0.04, weight=1.0),
-        Sign("poor_fit", offset=0.01, usual=0.04, weight=1.0),
-        Sign("crowded", offset=0.1, usual=0.04, weight=1.0),
-        Sign("reach", offset=0.7, usual=0.04, weight=1.0),
-        Sign("distance", offset=10.0, usual=0.04, weight=1.0),
+        Sign("loose_path", offset=0.01, usual=0.028, weight=0.12),
+        Sign("loose_pose", offset=0.01, usual=0.035, weight=0.72),
+        Sign("unsure_gait", offset=0.07, usual=0.199, weight=0.47),
+        Sign("poor_fit", offset=0.01, usual=0.025, weight=0.46),
+        Sign("reach", offset=0.7, usual=0.823, weight=0.55),
+        Sign("distance", offset=10.0, usual=17.457, weight=0.17),
     ),
-    bound=2.0,
-    limit_m=0.3,
+    bound=1.95,
+    limit_m=0.4,
 )
 UNCERTAIN_PATH, UNKNOWN_DEPTH = "uncertain_path", "unknown_depth"
 _QUALITY_EXPONENT = 4
