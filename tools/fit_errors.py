@@ -1,6 +1,6 @@
 """Fit the weights of the expected errors to the tuning footage: python tools/fit_errors.py
 
-It prints the fields of POSE and POSITION for pipeline/fitting/expected_error.py. Each set counts the same, and every
+It prints the fields of POSE and PATH for pipeline/fitting/expected_error.py. Each set counts the same, and every
 shot is labelled with BlazePose's output and with COCO's 17 points.
 """
 
@@ -16,7 +16,7 @@ from dynacam.benchmark.label_error import Comparison
 from dynacam.benchmark.real_truth import lens_of
 from dynacam.pipeline.body.model import load_body
 from dynacam.pipeline.cameras.shot_cameras import fixed_cameras
-from dynacam.pipeline.fitting.expected_error import POSE, POSITION, ErrorModel, measure_solved
+from dynacam.pipeline.fitting.expected_error import PATH, POSE, ErrorModel, measure_solved
 from dynacam.pipeline.fitting.judge import judge
 from dynacam.pipeline.fitting.lift_people import lift_people
 from dynacam.pipeline.fitting.settings import FitSettings
@@ -97,7 +97,7 @@ def main() -> None:
     ]
     rows, weight = Rows.joined(sets), np.concatenate([np.full(len(s.path_m), 1 / len(s.path_m)) for s in sets])
     print("POSE =", fitted(POSE, rows.measures, rows.pose_m, weight))
-    print("POSITION =", fitted(POSITION, rows.measures, rows.path_m, weight))
+    print("PATH =", fitted(PATH, rows.measures, rows.path_m, weight))
 
 
 if __name__ == "__main__":

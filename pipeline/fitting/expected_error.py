@@ -40,9 +40,9 @@ POSE = ErrorModel(
         Sign("crowded", offset=0.1, usual=0.0, weight=0.11),
     ),
     bound=1.37,
-    limit_m=0.085,
+    limit_m=0.08,
 )
-POSITION = ErrorModel(
+PATH = ErrorModel(
     usual_m=0.0723,
     signs=(
         Sign("loose_path", offset=0.01, usual=0.028, weight=0.12),
@@ -53,8 +53,10 @@ POSITION = ErrorModel(
         Sign("distance", offset=10.0, usual=17.457, weight=0.17),
     ),
     bound=1.95,
-    limit_m=0.4,
+    limit_m=0.5,
 )
+PLACEMENT_LIMIT_M = 0.25
+"""Someone who is not on the ground is rejected if their distance is expected to be further off than this."""
 UNCERTAIN_PATH, UNKNOWN_DEPTH = "uncertain_path", "unknown_depth"
 _QUALITY_EXPONENT = 4
 _MEAN_PER_SIGMA = np.sqrt(2 / np.pi)
@@ -98,23 +100,23 @@ def measure_solved(track: SolvedTrack, crowding: np.ndarray, shot_s: float, sett
 def expectation(track: SolvedTrack, measures: Measures, log_focal_spread: float) -> Expectation:
     """Give one track's expected errors, and the quality that follows from them.
 
-        position error² = path² + (focal spread · depth from the path's centre)² + placement²
-        quality = 1 / (1 + (pose error / its limit)⁴ + (position error / its limit)⁴)
+        path error² = its regression² + (focal spread · depth from the path's centre)²
+        position error² = path error² + placement error²
+        quality = 1 / (1 + Σ (error / its limit)⁴), over pose, path and placement
 
-    The placement is zero for someone on the ground. Anyone else is as far away as their unknown stature makes them,
-    and if their feet are unseen, the uncertain lens too.
+    The placement error is zero for someone on the ground. Anyone else is as far away as their unknown stature makes
+    them, and if their feet are unseen, the uncertain lens too.
     """
     state = track.state
+    pose_m = track.scale * POSE.expected_m(measures)
     along_sight_m = ((state.root - state.root.mean(0)) * state.evidence.R_view_world[:, 2]).sum(1)
-    path_m = np.hypot(POSITION.expected_m(measures), _MEAN_PER_SIGMA * log_focal_spread * along_sight_m)
+    path_m = track.scale * np.hypot(PATH.expected_m(measures), _MEAN_PER_SIGMA * log_focal_spread * along_sight_m)
     depth_spread = np.hypot(STATURE_SPREAD, log_focal_spread * (not track.feet_seen)) * (not track.placed)
-    placement_m = _MEAN_PER_SIGMA * depth_spread * measures["distance"]
-    pose_m, position_m = track.scale * POSE.expected_m(measures), track.scale * np.hypot(path_m, placement_m)
+    placement_m = track.scale * _MEAN_PER_SIGMA * depth_spread * measures["distance"]
 
-    of_pose, of_position = (
-        (pose_m / POSE.limit_m) ** _QUALITY_EXPONENT,
-        (position_m / POSITION.limit_m) ** _QUALITY_EXPONENT,
-    )
-    position_doubt = np.where(placement_m > path_m, UNKNOWN_DEPTH, UNCERTAIN_PATH)
-    doubt = np.where(of_pose > np.minimum(of_position, 1), worst_sign(POSE.signs, measures), position_doubt)
-    return Expectation(pose_m, position_m, 1 / (1 + of_pose + of_position), doubt)
+    excess = np.array([pose_m / POSE.limit_m, path_m / PATH.limit_m, placement_m / PLACEMENT_LIMIT_M])
+    quality = 1 / (1 + (excess**_QUALITY_EXPONENT).sum(0))
+    # A bad pose is named first, so that a row that is rejected for its position has a usable pose.
+    cause = np.where(excess[0] > 1, 0, excess.argmax(0))
+    doubt = np.select([cause == 0, cause == 1], [worst_sign(POSE.signs, measures), UNCERTAIN_PATH], UNKNOWN_DEPTH)
+    return Expectation(pose_m, np.hypot(path_m, placement_m), quality, doubt)

@@ -6,7 +6,7 @@ import numpy as np
 
 from dynacam.pipeline.body.model import Body
 from dynacam.pipeline.fitting.estimated_joints import estimated_joints
-from dynacam.pipeline.fitting.expected_error import POSE, POSITION, expectation, measure_solved
+from dynacam.pipeline.fitting.expected_error import PATH, POSE, expectation, measure_solved
 from dynacam.pipeline.fitting.lift_people import People
 from dynacam.pipeline.fitting.quality import NOT_A_PERSON, judge_rows
 from dynacam.pipeline.fitting.rows import Bodies, as_labels
@@ -48,7 +48,7 @@ def _meta(people: People, solution: Solution, body: Body, settings: FitSettings)
         meta["scale_from"] = world.scale_from
         meta["ground"] = {"up": world.up.tolist(), "height_m": world.camera_height_m, "from": "people"}
     return meta | {
-        "error_bound_90": {"pose": POSE.bound, "position": POSITION.bound},
+        "error_bound_90": {"pose": POSE.bound, "position": PATH.bound},
         "fit_settings": settings.record(),
     }
 

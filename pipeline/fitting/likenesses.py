@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dynacam.pipeline.fitting.trust import looks_human
 from dynacam.pipeline.geometry import boxes
 from dynacam.pipeline.perception.observations import Observations
 
@@ -70,15 +71,18 @@ def _remainder(seen: Observations, kept: np.ndarray) -> Observations:
 
 
 def sort_figures(seen: Observations, time_s: np.ndarray, period_px: float | None) -> Figures:
-    """Set the likenesses apart from the people. `time_s` is per frame."""
+    """Set the likenesses apart from the people. `time_s` is per frame.
+
+    A rigid thing that hardly looks human, such as a road sign, is dropped.
+    """
     steady, left = seen.deformation < _MAX_DEFORMATION, np.ones(len(seen), bool)
     likenesses: list[Observations] = []
     for track in np.unique(seen.track[steady]):
         if (own := steady & left & (seen.track == track)).any():
             overlap = boxes.iou(seen.box_xyxy, np.median(seen.box_xyxy[own], 0), period_px) * left
             if len(rows := _rows_of_likeness(seen, overlap, time_s)):
-                likenesses.append(_as_boxes(seen, rows, len(likenesses), period_px))
                 left[rows] = False
-    if not likenesses:
-        return Figures(seen, seen.rows(~left))
-    return Figures(_remainder(seen, left), Observations.joined(likenesses))
+                if looks_human(seen.rows(rows)):
+                    likenesses.append(_as_boxes(seen, rows, len(likenesses), period_px))
+    nothing = seen.rows(np.zeros(0, int))
+    return Figures(seen if left.all() else _remainder(seen, left), Observations.joined([nothing, *likenesses]))

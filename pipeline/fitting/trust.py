@@ -1,4 +1,4 @@
-"""Decide which observed keypoints to use, and measure how people hide each other."""
+"""Decide which observations to use, and measure how people hide each other."""
 
 from dataclasses import replace
 from typing import NamedTuple
@@ -16,6 +16,10 @@ MIN_CONFIDENCE = 0.2
 """A keypoint is used only above this confidence."""
 MIN_POINTS = 5
 """A pose is used only if it has this many such keypoints."""
+SURE_SCORE = 0.75
+"""A detection with a higher score shows a person, even without a pose."""
+_MIN_SCORE, _MIN_SCORE_PLUS_CONFIDENCE = 0.2, 0.9
+"""Otherwise the mean score must be above the first, and with the pose's mean confidence above the second."""
 _MIN_AGREEMENT_DETECTED, _MIN_AGREEMENT_UNDETECTED = 0.35, 0.15
 """How well, from 0 to 1, a pose must fill a box that the detector saw, and one that is only interpolated."""
 _MIN_UNDETECTED_CONFIDENCE = 0.6
@@ -65,6 +69,14 @@ def trusted(seen: Observations, period_px: float | None) -> Observations:
         _discount_hidden(keypoints, seen.box_xyxy, rows[usable[rows]], period_px)
     keypoints[..., 2] = np.where(usable[:, None] & (keypoints[..., 2] > MIN_CONFIDENCE), keypoints[..., 2], 0)
     return replace(seen, keypoints=keypoints)
+
+
+def looks_human(figure: Observations) -> bool:
+    """Say whether one figure's rows convince the detector alone, or together with the pose model."""
+    score = figure.score.sum() / (np.ptp(figure.frame) + 1)
+    confidence = np.nan_to_num(figure.keypoints[:, LIMBS, 2]).mean()
+    both_agree = score > _MIN_SCORE and confidence > MIN_CONFIDENCE and score + confidence > _MIN_SCORE_PLUS_CONFIDENCE
+    return bool(score > SURE_SCORE or both_agree)
 
 
 class Overlaps(NamedTuple):

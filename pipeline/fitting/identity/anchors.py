@@ -3,9 +3,8 @@
 import numpy as np
 
 from dynacam.pipeline.fitting.identity.tracklet import Scene
+from dynacam.pipeline.fitting.trust import SURE_SCORE
 
-SURE_SCORE = 0.75
-"""A detection with a higher score shows a person, even without a pose."""
 _MAX_CROWDING_IOU = 0.2
 _MIN_STEADY_S = 2.0
 """Doubtful rows serve too if the detector is sure of them for this long without a break."""

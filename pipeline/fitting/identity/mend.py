@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from dynacam.pipeline.cameras.shot_cameras import ShotCameras
-from dynacam.pipeline.fitting.identity.anchors import SURE_SCORE, anchor_rows
+from dynacam.pipeline.fitting.identity.anchors import anchor_rows
 from dynacam.pipeline.fitting.identity.cut import cut_tracks
 from dynacam.pipeline.fitting.identity.duplicates import merge_duplicates
 from dynacam.pipeline.fitting.identity.fill import with_spare_rows
@@ -14,7 +14,7 @@ from dynacam.pipeline.fitting.identity.places import steadied
 from dynacam.pipeline.fitting.identity.reunite import reunite
 from dynacam.pipeline.fitting.identity.tracklet import Scene, Tracklet
 from dynacam.pipeline.fitting.settings import RejoinSettings
-from dynacam.pipeline.fitting.trust import overlaps
+from dynacam.pipeline.fitting.trust import looks_human, overlaps
 from dynacam.pipeline.geometry import boxes
 from dynacam.pipeline.perception.observations import Observations
 from dynacam.pipeline.skeleton import LIMBS
@@ -32,18 +32,13 @@ _FULL_CONFIDENCE, _MIN_CLEAR_SHARE = 0.85, 0.1
 
 _MIN_DURATION_S, _MIN_SHOT_SHARE = 0.6, 0.4
 """A person is seen for longer than this, or for more than that share of a brief shot."""
-_MIN_SCORE, _MIN_CONFIDENCE, _MIN_SCORE_PLUS_CONFIDENCE = 0.2, 0.2, 0.9
-"""Unless the detector is sure, the mean detection score, the mean pose confidence and their sum must be above these."""
 
 
 def _is_person(tracklet: Tracklet, shot_s: float) -> bool:
-    """Say whether a tracklet lasts long enough, and convinces the detector alone or together with the pose model."""
-    seen, rows = tracklet.scene.seen, tracklet.rows
-    lasts = tracklet.scene.duration_s[rows].sum() > min(_MIN_DURATION_S, _MIN_SHOT_SHARE * shot_s)
-    score = seen.score[rows].sum() / (np.ptp(seen.frame[rows]) + 1)
-    confidence = np.nan_to_num(seen.keypoints[rows][:, LIMBS, 2]).mean()
-    both_agree = score > _MIN_SCORE and confidence > _MIN_CONFIDENCE and score + confidence > _MIN_SCORE_PLUS_CONFIDENCE
-    return bool(lasts and (score > SURE_SCORE or both_agree))
+    """Say whether a tracklet lasts long enough, and convinces the models."""
+    scene, rows = tracklet.scene, tracklet.rows
+    lasts = scene.duration_s[rows].sum() > min(_MIN_DURATION_S, _MIN_SHOT_SHARE * shot_s)
+    return bool(lasts) and looks_human(scene.seen.rows(rows))
 
 
 def _as_track(tracklet: Tracklet, number: int) -> Observations:
