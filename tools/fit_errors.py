@@ -1,7 +1,7 @@
 """Fit the weights of the expected errors to the tuning footage: python tools/fit_errors.py
 
-It prints the fields of POSE and PATH for pipeline/fitting/expected_error.py. Each set counts the same, and every
-shot is labelled with BlazePose's output and with COCO's 17 points.
+It prints the fields of POSE and PATH for pipeline/fitting/expected_error.py. Each set counts the same in the weights,
+and each row within the limit in the bound. Every shot is labelled with BlazePose's output and with COCO's 17 points.
 """
 
 from dataclasses import dataclass
@@ -76,7 +76,8 @@ def fitted(model: ErrorModel, measures: Measures, error_m: np.ndarray, weight: n
         return float(weight @ (error_m * np.exp(-design @ x) + design @ x) + RIDGE * x[1:] @ x[1:])
 
     x = minimize(cost, [-3.0, *[0.0] * len(signs)], bounds=[(None, None), *[(0, None)] * len(signs)]).x
-    bound = np.quantile(error_m * np.exp(-design @ x), 0.9, weights=weight, method="inverted_cdf")
+    expected_m = np.exp(design @ x)
+    bound = np.quantile((error_m / expected_m)[expected_m < model.limit_m], 0.9)
     signs = [sign._replace(weight=round(float(w), 2)) for sign, w in zip(signs, x[1:], strict=True)]
     return model._replace(usual_m=round(float(np.exp(x[0])), 4), signs=tuple(signs), bound=round(float(bound), 2))
 

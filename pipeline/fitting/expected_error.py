@@ -39,7 +39,7 @@ POSE = ErrorModel(
         Sign("unusual_pose", offset=0.01, usual=0.037, weight=0.15),
         Sign("crowded", offset=0.1, usual=0.0, weight=0.11),
     ),
-    bound=1.37,
+    bound=1.48,
     limit_m=0.08,
 )
 PATH = ErrorModel(
@@ -52,7 +52,7 @@ PATH = ErrorModel(
         Sign("reach", offset=0.7, usual=0.823, weight=0.55),
         Sign("distance", offset=10.0, usual=17.457, weight=0.17),
     ),
-    bound=1.95,
+    bound=1.99,
     limit_m=0.5,
 )
 PLACEMENT_LIMIT_M = 0.25

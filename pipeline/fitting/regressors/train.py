@@ -27,6 +27,7 @@ from dynacam.pipeline.fitting.regressors.performances import FPS, Captures
 from dynacam.pipeline.fitting.regressors.samples import Batch, sample
 from dynacam.pipeline.fitting.regressors.track_network import TRACK_WEIGHTS, TrackRegressor
 from dynacam.pipeline.motion.library import motion_files, read_motion
+from dynacam.pipeline.precision import trains_in_bfloat16
 
 BATCHES_PER_DRAW = 4
 """This many batches are drawn at once, which is faster."""
@@ -55,10 +56,10 @@ class Recipe:
 
 RECIPES = {
     "track": Recipe(
-        TrackRegressor, track_losses, TRACK_WEIGHTS, steps=7_500, sequences=72, frames=32, peak_learning_rate=4e-3
+        TrackRegressor, track_losses, TRACK_WEIGHTS, steps=9_000, sequences=72, frames=32, peak_learning_rate=4e-3
     ),
     "frame": Recipe(
-        FrameRegressor, frame_losses, FRAME_WEIGHTS, steps=1_500, sequences=1024, frames=1, peak_learning_rate=1e-3
+        FrameRegressor, frame_losses, FRAME_WEIGHTS, steps=2_500, sequences=1024, frames=1, peak_learning_rate=1e-3
     ),
 }
 
@@ -71,18 +72,24 @@ def _batches(captures: Captures, recipe: Recipe) -> Iterator[Batch]:
             yield Batch(Sightings(*(values[rows] for values in seen)), *(values[rows] for values in truth))
 
 
+def _optimisers(network: nn.Module) -> list[torch.optim.Optimizer]:
+    """Muon works in bfloat16, and is very slow where that is emulated. AdamW then takes its place."""
+    others = dict(network.named_parameters())
+    names = [
+        name for name in others if name.startswith("blocks") and name.endswith("weight") and others[name].ndim == 2
+    ]
+    matrices = [others.pop(name) for name in names]
+    return [
+        torch.optim.Muon(matrices, weight_decay=WEIGHT_DECAY, adjust_lr_fn="match_rms_adamw")
+        if trains_in_bfloat16(matrices[0].device.type)
+        else torch.optim.AdamW(matrices, weight_decay=WEIGHT_DECAY, betas=ADAM_BETAS, fused=True),
+        torch.optim.AdamW(others.values(), weight_decay=0, betas=ADAM_BETAS, fused=True),
+    ]
+
+
 def train(network: nn.Module, recipe: Recipe, captures: Captures, shares: Iterable[float]) -> None:
     """Take one step for each of `shares`, which says from 0 to 1 how much of the training is done."""
-    named = dict(network.named_parameters())
-    matrices = [
-        name for name in named if name.startswith("blocks") and name.endswith("weight") and named[name].ndim == 2
-    ]
-    optimisers = (
-        torch.optim.Muon(
-            [named.pop(name) for name in matrices], weight_decay=WEIGHT_DECAY, adjust_lr_fn="match_rms_adamw"
-        ),
-        torch.optim.AdamW(named.values(), weight_decay=0, betas=ADAM_BETAS, fused=True),
-    )
+    optimisers = _optimisers(network)
     for step, share, batch in zip(count(), shares, _batches(captures, recipe)):
         terms = recipe.losses(network, batch, captures.rig)
         network.zero_grad()
