@@ -42,7 +42,7 @@ _MIN_GROUND_LIKELIHOOD = 0.2
 _HALF_WEIGHT_S = 1.0
 """A floor that is stood on for this long has half a vote on the ground."""
 
-_SHORTEST, _TALLEST = 0.6, 1.2
+_SHORTEST, _TALLEST = 0.6, 1.14
 """The statures that may share the ground, over the mean. Anyone who would be taller stands on something."""
 _ON_GROUND_MARGIN_M = 0.05
 """A floor may be this much outside that range and still be the ground."""

@@ -5,10 +5,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from dynacam.pipeline.fitting.evidence import Evidence
+from dynacam.pipeline.fitting.facing import mend_facing
 from dynacam.pipeline.fitting.pnp import ransac_translation, translation
 from dynacam.pipeline.fitting.pose_space import Rig
 from dynacam.pipeline.fitting.prediction import Prediction, predict
-from dynacam.pipeline.fitting.sides import mend_facing, mend_sides
+from dynacam.pipeline.fitting.sides import mend_sides
 from dynacam.pipeline.geometry import rotations
 from dynacam.pipeline.skeleton import LIMBS
 
