@@ -30,29 +30,29 @@ class ErrorModel(NamedTuple):
 
 
 POSE = ErrorModel(
-    usual_m=0.0433,
+    usual_m=0.0432,
     signs=(
-        Sign("ambiguous_pose", offset=0.01, usual=0.043, weight=0.57),
-        Sign("cues_disagree", offset=0.01, usual=0.027, weight=0.41),
-        Sign("rare_pose", offset=0.2, usual=0.363, weight=0.31),
-        Sign("loose_pose", offset=0.01, usual=0.035, weight=0.27),
+        Sign("ambiguous_pose", offset=0.01, usual=0.043, weight=0.59),
+        Sign("cues_disagree", offset=0.01, usual=0.027, weight=0.44),
+        Sign("rare_pose", offset=0.2, usual=0.363, weight=0.32),
+        Sign("loose_pose", offset=0.01, usual=0.035, weight=0.28),
         Sign("unusual_pose", offset=0.01, usual=0.037, weight=0.15),
-        Sign("crowded", offset=0.1, usual=0.0, weight=0.11),
+        Sign("crowded", offset=0.1, usual=0.0, weight=0.09),
     ),
-    bound=1.48,
+    bound=1.49,
     limit_m=0.08,
 )
 PATH = ErrorModel(
-    usual_m=0.0723,
+    usual_m=0.0747,
     signs=(
-        Sign("loose_path", offset=0.01, usual=0.028, weight=0.12),
-        Sign("loose_pose", offset=0.01, usual=0.035, weight=0.72),
-        Sign("unsure_gait", offset=0.07, usual=0.199, weight=0.47),
-        Sign("poor_fit", offset=0.01, usual=0.025, weight=0.46),
-        Sign("reach", offset=0.7, usual=0.823, weight=0.55),
-        Sign("distance", offset=10.0, usual=17.457, weight=0.17),
+        Sign("loose_path", offset=0.01, usual=0.028, weight=0.06),
+        Sign("loose_pose", offset=0.01, usual=0.035, weight=0.62),
+        Sign("unsure_gait", offset=0.07, usual=0.199, weight=0.54),
+        Sign("poor_fit", offset=0.01, usual=0.025, weight=0.43),
+        Sign("reach", offset=0.7, usual=0.83, weight=0.54),
+        Sign("distance", offset=10.0, usual=17.467, weight=0.21),
     ),
-    bound=1.99,
+    bound=1.97,
     limit_m=0.5,
 )
 PLACEMENT_LIMIT_M = 0.25
