@@ -17,8 +17,10 @@ _MIN_CONTACT_PROBABILITY = 1e-3
 """The regressor's contact probabilities are kept this far from 0 and 1, so that the fit can overrule them."""
 _HIDDEN_ANKLES_WEIGHT = 0.05
 """What a frame with any keypoints says about the floor, in addition to the 1 that a clear ankle gives."""
-_MAX_BELOW_BOX_M, _MAX_ANKLE_SPREAD_M = 0.05, 0.07
-"""An ankle is a guess if it lies further below the detector's box, or the regressor expects it to be further off."""
+_MAX_BELOW_BOX_M = 0.05
+"""An ankle that lies further below the detector's box than this is a guess."""
+_MAX_BONE_SPREAD_M = 0.08
+"""So is any ankle of a body whose bones the regressor expects to be further off than this."""
 _MIN_CLEAR_SHARE = 0.1
 """A person's feet count as seen if more than this share of their frames show an ankle clearly."""
 
@@ -31,7 +33,7 @@ def sole_heights(state: TrackState) -> ground.SoleHeights:
     # A pose model guesses at feet behind a counter, but the detector's box ends at the counter.
     below_box_m = (evidence.xy[:, _ANKLES, 1] - evidence.box_xy[:, 3:]) * distance_m[:, None]
     is_clear = (evidence.confidence[:, _ANKLES] > ground.CLEAR_CONFIDENCE) & ~(below_box_m > _MAX_BELOW_BOX_M)
-    is_clear &= state.lifted.keypoint_spread_m[:, _ANKLES] < _MAX_ANKLE_SPREAD_M
+    is_clear &= np.linalg.norm(state.lifted.bone_spread_m, axis=-1).mean(1, keepdims=True) < _MAX_BONE_SPREAD_M
     visible = is_clear.any(1) + _HIDDEN_ANKLES_WEIGHT * evidence.seen
     return ground.SoleHeights(
         below_camera_m=-lowest_m,
