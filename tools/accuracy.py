@@ -29,7 +29,7 @@ from dynacam.pipeline.settings.fields import Manifest
 SMOOTHING_S = 0.5
 RECIPES = ("world", "eft", "eft, smoothed", "prohmr")
 KINDS: dict[str, Prepare] = {"BlazePose": lambda seen: seen, "COCO's 17 points": as_coco17}
-SET_COLUMNS = ("PA-MPJPE", "Path error", "Accepted", "Badly wrong", "Pose within its bound", "Path within its bound")
+SET_COLUMNS = ("PA-MPJPE, all", "PA-MPJPE", "Path error", "Accepted", "Badly wrong", "Pose in bound", "Path in bound")
 
 
 def smoothed(labels: Labels) -> Labels:
@@ -48,10 +48,10 @@ def smoothed(labels: Labels) -> Labels:
 
 
 class Recipes:
-    """Both recipes' errors on the same clips, for one kind of keypoints."""
+    """Both recipes' errors on the same clips."""
 
-    def __init__(self, sets: dict[str, list[Case]], prepare: Prepare) -> None:
-        self._cases, self._prepare, self._body = sets, prepare, load_body()
+    def __init__(self, sets: dict[str, list[Case]]) -> None:
+        self._cases, self._body = sets, load_body()
         self._seconds: dict[str, float] = defaultdict(float)
         self._rows: dict[str, int] = defaultdict(int)
 
@@ -63,7 +63,7 @@ class Recipes:
         return labels
 
     def _label(self, case: Case) -> Labels:
-        seen, survey = self._prepare(case.seen), case.survey
+        seen, survey = case.seen, case.survey
         return self._timed("world", lambda: label_observed(seen, survey, case.shot, lens_of(case.truth)))
 
     def _on_clips(self, group: str) -> tuple[list[dict[str, float]], list[float]]:
@@ -73,9 +73,7 @@ class Recipes:
             labels = self._label(case)
             for path, seen in case.clips:
                 truth, world = (clip_labels(source, path, self._body) for source in (case.truth, labels))
-                fit = partial(
-                    label_clip, self._prepare(seen), world, stature_m=None, body=self._body, pose_family="blazepose"
-                )
+                fit = partial(label_clip, seen, world, stature_m=None, body=self._body, pose_family="blazepose")
                 eft, prohmr = (self._timed(fitter, partial(fit, fitter)) for fitter in ("eft", "prohmr"))
                 comparisons = [Comparison(truth, found) for found in (world, eft, smoothed(eft), prohmr)]
                 shared = np.logical_and.reduce([comparison.accepted for comparison in comparisons])
@@ -144,9 +142,8 @@ def main() -> None:
             columns.append(sources.other_rows())
         print_table(["Measure", *KINDS], [[name, *(column[name] for column in columns)] for name in columns[0]])
     if "recipes" in args.only:
-        for title, prepare in KINDS.items():
-            header = [f"Clips, {title}", "world", *(f"paper ({r})" for r in RECIPES[1:]), "paper ÷ world"]
-            print_table(header, Recipes(sets, prepare).recipe_rows())
+        header = ["Clips", "world", *(f"paper ({recipe})" for recipe in RECIPES[1:]), "paper ÷ world"]
+        print_table(header, Recipes(sets).recipe_rows())
     if "build" in args.only:
         detector, pose = portable()
         load_detector(detector, 1), load_estimator(pose, 1)

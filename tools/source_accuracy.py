@@ -54,9 +54,11 @@ class Sources:
         """Label a set. `given` is nothing, the lens where it is known, or the lens and the stature or WHAM's joints."""
         return [Comparison(case.truth, self._labels(case, given)) for case in self.sets[name]]
 
-    def means(self, name: str, *given: str) -> dict[str, float]:
-        """The mean errors over the accepted rows. OpenCap's are means of its clips' means, as published ones are."""
-        errors = [each.errors(each.accepted) for each in self.compared(name, *given)]
+    def means(self, name: str, *given: str, accepted_only: bool = True) -> dict[str, float]:
+        """The mean errors over the rows. OpenCap's are means of its clips' means, as published ones are."""
+        errors = [
+            each.errors(each.accepted if accepted_only else each.with_body) for each in self.compared(name, *given)
+        ]
         if name != "opencap":
             return Errors.joined(errors).means()
         return {key: float(np.mean([each.means()[key] for each in errors])) for key in vars(errors[0])}
@@ -73,15 +75,14 @@ class Sources:
         return shares
 
     def set_rows(self) -> list[list[str]]:
-        """Each set's PA-MPJPE, path error, accepted share, badly wrong share of that, and shares within the bounds."""
+        """Each set's errors, its accepted share, the badly wrong share of that, and the shares within the bounds."""
         rows = []
         for name, title in SETS.items():
             if self.sets[name]:
                 means = self.means(name)
                 in_view, accepted, bad, bad_rejected = np.sum([each.filter_counts() for each in self.compared(name)], 0)
-                errors = (
-                    "" if np.isnan(means[key]) else f"{1000 * means[key]:.1f} mm" for key in ("pa_mpjpe_m", "path_m")
-                )
+                errors_m = self.means(name, accepted_only=False)["pa_mpjpe_m"], means["pa_mpjpe_m"], means["path_m"]
+                errors = ("" if np.isnan(error_m) else f"{1000 * error_m:.1f} mm" for error_m in errors_m)
                 shares = f"{accepted / in_view:.1%}", f"{(bad - bad_rejected) / accepted:.1%}"
                 rows.append([title, *errors, *shares, *self._within_bounds(name)])
         return rows
