@@ -11,6 +11,8 @@ from dynacam.benchmark.real_truth import lens_of
 from dynacam.benchmark.tracking import tracking_scores
 from dynacam.pipeline.body.model import affine
 from dynacam.pipeline.cameras.shot_cameras import fixed_cameras
+from dynacam.pipeline.fitting.evidence import gather
+from dynacam.pipeline.fitting.facing import mend_facing
 from dynacam.pipeline.fitting.ground import SoleHeights, shared_ground
 from dynacam.pipeline.fitting.paper import label_clip
 from dynacam.pipeline.fitting.pnp import ransac_translation
@@ -140,6 +142,17 @@ def test_a_front_that_is_taken_for_a_back_is_no_turn(body, flipped):
     truth = truth.rows(truth.person_id == 0)
     labels = fitted(body, truth, spoiled)
     assert labels.accepted.all() and np.abs(labels.joints_world - fitted(body, truth).joints_world).max() < 0.01
+
+
+@pytest.mark.parametrize(("fps", "turns_per_s"), [(10, 0.5), (30, 1), (60, 2)])
+def test_a_real_spin_is_left_alone(fps, turns_per_s):
+    truth = scene_truth("upright", frames=2 * fps, fps=fps)
+    truth = truth.rows(truth.person_id == 0)
+    R = rotations.exp(np.outer(2 * np.pi * turns_per_s * truth.time_s, truth.meta["ground"]["up"]))
+    spinning = (truth.keypoints_world - truth.root_world[:, None]) @ R.mT + truth.root_world[:, None]
+    seen = observe(truth.with_arrays(keypoints_2d=truth.camera.at(0).project(spinning)))[0]
+    evidence = gather(seen, truth.time_s, truth.camera, truth.T_camera_world[:, :3, :3])
+    np.testing.assert_array_equal(mend_facing(evidence).order, evidence.order)
 
 
 def test_someone_on_a_roof_does_not_tilt_the_ground(body):

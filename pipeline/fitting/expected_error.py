@@ -55,8 +55,8 @@ PATH = ErrorModel(
     bound=1.97,
     limit_m=0.5,
 )
-PLACEMENT_LIMIT_M = 0.25
-"""Someone who is not on the ground is rejected if their distance is expected to be further off than this."""
+PLACEMENT_LIMIT = 0.1
+"""A person is rejected if their distance is expected to be wrong by a greater share of itself."""
 UNCERTAIN_PATH, UNKNOWN_DEPTH = "uncertain_path", "unknown_depth"
 _QUALITY_EXPONENT = 4
 _MEAN_PER_SIGMA = np.sqrt(2 / np.pi)
@@ -101,8 +101,8 @@ def expectation(track: SolvedTrack, measures: Measures, log_focal_spread: float)
     """Give one track's expected errors, and the quality that follows from them.
 
         path error² = its regression² + (focal spread · depth from the path's centre)²
-        position error² = path error² + placement error²
-        quality = 1 / (1 + Σ (error / its limit)⁴), over pose, path and placement
+        position error² = path error² + (placement error · distance)²
+        quality = 1 / (1 + Σ (error / its limit)⁴), over pose, position and placement
 
     The placement error is zero for someone on the ground. Anyone else is as far away as their unknown stature makes
     them, and if their feet are unseen, the uncertain lens too.
@@ -112,11 +112,14 @@ def expectation(track: SolvedTrack, measures: Measures, log_focal_spread: float)
     along_sight_m = ((state.root - state.root.mean(0)) * state.evidence.R_view_world[:, 2]).sum(1)
     path_m = track.scale * np.hypot(PATH.expected_m(measures), _MEAN_PER_SIGMA * log_focal_spread * along_sight_m)
     depth_spread = np.hypot(STATURE_SPREAD, log_focal_spread * (not track.feet_seen)) * (not track.placed)
-    placement_m = track.scale * _MEAN_PER_SIGMA * depth_spread * measures["distance"]
+    placement = np.full(len(state), _MEAN_PER_SIGMA * depth_spread)
+    placement_m = placement * track.scale * measures["distance"]
+    position_m = np.hypot(path_m, placement_m)
 
-    excess = np.array([pose_m / POSE.limit_m, path_m / PATH.limit_m, placement_m / PLACEMENT_LIMIT_M])
+    excess = np.array([pose_m / POSE.limit_m, position_m / PATH.limit_m, placement / PLACEMENT_LIMIT])
     quality = 1 / (1 + (excess**_QUALITY_EXPONENT).sum(0))
     # A bad pose is named first, so that a row that is rejected for its position has a usable pose.
-    cause = np.where(excess[0] > 1, 0, excess.argmax(0))
-    doubt = np.select([cause == 0, cause == 1], [worst_sign(POSE.signs, measures), UNCERTAIN_PATH], UNKNOWN_DEPTH)
-    return Expectation(pose_m, np.hypot(path_m, placement_m), quality, doubt)
+    pose_is_cause = (excess[0] > 1) | (excess.argmax(0) == 0)
+    position_doubt = np.where(placement_m > path_m, UNKNOWN_DEPTH, UNCERTAIN_PATH)
+    doubt = np.where(pose_is_cause, worst_sign(POSE.signs, measures), position_doubt)
+    return Expectation(pose_m, position_m, quality, doubt)

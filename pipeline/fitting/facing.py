@@ -15,11 +15,11 @@ _HEADINGS_RAD = np.linspace(0, np.pi, 49)
 """The angles between a person's front and the line of sight that are tried."""
 _WIDTH_PER_LENGTH = 0.5
 """The mean width of shoulders and hips over the trunk's length, for someone who faces the camera."""
-_FACING_SIGMA, _MISS_COST_PER_S = 0.3, 30.0
+_FACING_SIGMA, _MISS_COST_PER_S = 0.3, 60.0
 """A measured facing is this far from the heading's cosine. One that is much further off costs this."""
-_FLIP_COST_PER_S = 14.0
+_FLIP_COST_PER_S = 10.0
 """The cost of overruling the pose model on which way a person faces."""
-_TURN_COST_S = 0.07
+_TURN_COST_S = 0.12
 """The cost of turning, per second and per square of the angular speed."""
 _MIN_FLIPPED_FACING = 0.3
 """Nearer to the profile than this, the sides are left as they are."""
