@@ -18,7 +18,7 @@ class RejoinSettings:
     """The cost of each second for which the person is unseen."""
     exit_cost: float = 5.0
     """The cost of leaving at the picture's edge and coming back."""
-    vanishing_cost: float = 7.0
+    vanishing_cost: float = 9.0
     """The cost of vanishing away from the picture's edge, and again that of appearing there."""
     hiding_cost: float = 10.0
     """The cost of waiting out of sight in one place."""

@@ -43,7 +43,7 @@ def _best_matching(savings: dict[tuple[int, int], float]) -> dict[int, int]:
     return {int(ends[i]): int(starts[j]) for i, j in chosen if table[i, j] > 0}
 
 
-def reunite(tracklets: list[Tracklet], settings: RejoinSettings) -> list[Tracklet]:
+def _joined_once(tracklets: list[Tracklet], settings: RejoinSettings) -> list[Tracklet]:
     """Make the set of joins that minimises the sum of their costs and those of the loose ends that remain."""
     tracklets = sorted(tracklets, key=lambda tracklet: tracklet.start_s)
     savings = {}
@@ -53,3 +53,10 @@ def reunite(tracklets: list[Tracklet], settings: RejoinSettings) -> list[Trackle
         if (saving := loose - _reunion_cost(a, b, settings)) > 0:
             savings[i, j] = saving
     return chained(tracklets, _best_matching(savings))
+
+
+def reunite(tracklets: list[Tracklet], settings: RejoinSettings) -> list[Tracklet]:
+    """Join tracklets until nothing is saved. A joined one is a surer person, whose ends cost more to leave loose."""
+    while len(joined := _joined_once(tracklets, settings)) < len(tracklets):
+        tracklets = joined
+    return joined
