@@ -154,9 +154,8 @@ def test_the_detector_is_shown_only_what_has_changed(tmp_path):
         def __call__(self, image):
             shown.append(image.shape[1::-1])
             stats = cv2.connectedComponentsWithStats((image[..., 0] > 128).astype(np.uint8))[2][1:]
-            return ScoredBoxes(
-                np.hstack([stats[:, :2], stats[:, :2] + stats[:, 2:4]]).astype(float), np.ones(len(stats))
-            )
+            box_xyxy = np.hstack([stats[:, :2], stats[:, :2] + stats[:, 2:4]]).astype(float)
+            return ScoredBoxes(box_xyxy, np.ones(len(stats)), np.zeros(len(stats), bool))
 
     still, walks = (
         [600, 100, 640, 200],

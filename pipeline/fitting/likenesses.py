@@ -1,4 +1,4 @@
-"""Tell posters, statues and other likenesses from people: they keep their place, and never change their shape."""
+"""Tell posters, statues and other likenesses from people: they never change their shape, or are on a screen."""
 
 from dataclasses import replace
 from typing import NamedTuple
@@ -7,6 +7,7 @@ import numpy as np
 
 from dynacam.pipeline.fitting.trust import looks_human
 from dynacam.pipeline.geometry import boxes
+from dynacam.pipeline.labels import groups
 from dynacam.pipeline.perception.observations import Observations
 
 _MAX_DEFORMATION, _MAX_DEFORMATION_PER_S = 0.15, 0.05
@@ -18,6 +19,8 @@ _MIN_RIGID_ROWS, _MIN_RIGID_SHARE = 3, 0.75
 """A likeness is rigid in this many rows, and in this share of those that were measured."""
 _MIN_DURATION_S, _MIN_SHOT_SHARE = 5.0, 0.5
 """It is seen for this long, or for that share of a brief shot."""
+_MIN_SCREEN_SHARE, _MAX_OFF_SCREEN_SHARE = 0.5, 0.1
+"""A figure is on a screen if the detector says so this often. It leaves the place that it then had less often."""
 _HERE_IOU, _AWAY_IOU = 0.6, 0.3
 """A box lies at a place if it overlaps it by more than the first, and has left it at less than the second."""
 
@@ -45,6 +48,15 @@ def _rows_of_likeness(seen: Observations, overlap: np.ndarray, time_s: np.ndarra
     lasts = seen_s >= min(_MIN_DURATION_S, _MIN_SHOT_SHARE * np.ptp(time_s))
     came_or_went = ((away < first) | (away > last)).any()
     return rows if rigid and lasts and not came_or_went else rows[:0]
+
+
+def _is_on_screen(figure: Observations) -> bool:
+    """Say whether a track is shown by a screen, and is not someone who passes one."""
+    if (shown := figure.on_screen > 0).sum() <= _MIN_SCREEN_SHARE * np.isfinite(figure.on_screen).sum():
+        return False
+    place = np.concatenate([figure.box_xyxy[shown, :2].min(0), figure.box_xyxy[shown, 2:].max(0)])
+    outside = boxes.intersection(figure.box_xyxy, place) < boxes.area(figure.box_xyxy) / 2
+    return bool(outside.mean() < _MAX_OFF_SCREEN_SHARE)
 
 
 def _as_boxes(seen: Observations, rows: np.ndarray, number: int, period_px: float | None) -> Observations:
@@ -77,12 +89,19 @@ def sort_figures(seen: Observations, time_s: np.ndarray, period_px: float | None
     """
     steady, left = seen.deformation < _MAX_DEFORMATION, np.ones(len(seen), bool)
     likenesses: list[Observations] = []
+
+    def set_apart(rows: np.ndarray) -> None:
+        left[rows] = False
+        if looks_human(seen.rows(rows)):
+            likenesses.append(_as_boxes(seen, rows, len(likenesses), period_px))
+
+    for rows in groups(seen.track).values():
+        if _is_on_screen(seen.rows(rows)):
+            set_apart(rows)
     for track in np.unique(seen.track[steady]):
         if (own := steady & left & (seen.track == track)).any():
             overlap = boxes.iou(seen.box_xyxy, np.median(seen.box_xyxy[own], 0), period_px) * left
             if len(rows := _rows_of_likeness(seen, overlap, time_s)):
-                left[rows] = False
-                if looks_human(seen.rows(rows)):
-                    likenesses.append(_as_boxes(seen, rows, len(likenesses), period_px))
+                set_apart(rows)
     nothing = seen.rows(np.zeros(0, int))
     return Figures(seen if left.all() else _remainder(seen, left), Observations.joined([nothing, *likenesses]))

@@ -4,7 +4,7 @@ from functools import cache
 
 from dynacam.pipeline.files import ASSETS, sha256_of
 
-VERSIONS = {"survey": 4, "detect": 1, "track": 1, "observe": 2, "fit": 3, "paths": 1, "render": 1, "film": 3}
+VERSIONS = {"survey": 4, "detect": 2, "track": 1, "observe": 2, "fit": 3, "paths": 1, "render": 1, "film": 3}
 """Raise a stage's number when the same input would give another result, so that users' results are renewed."""
 LABELLING_STAGES = ("survey", "detect", "track", "observe", "fit")
 _WEIGHTS = {"world": ("pose_space.npz", "track_regressor.safetensors"), "paper": ("frame_regressor.safetensors",)}

@@ -35,6 +35,7 @@ class Detections:
     box_xyxy: np.ndarray
     """(N, 4), in source pixels."""
     score: np.ndarray
+    on_screen: np.ndarray | bool = False
 
 
 @dataclass
@@ -43,6 +44,7 @@ class _Candidate:
 
     box_xyxy: np.ndarray
     score: float
+    on_screen: bool
     cut_by_tile: bool
     tile: int
 
@@ -62,8 +64,8 @@ class FrameDetector:
         for k, watcher in enumerate(self._watchers):
             found = watcher(frame, small)
             in_source, cut = watcher.tile.to_source(found.box_xyxy, self._camera), watcher.tile.cuts(found.box_xyxy)
-            for box, score, is_cut in zip(in_source, found.score.tolist(), cut.tolist(), strict=True):
-                candidates.append(_Candidate(box, score, cut_by_tile=is_cut, tile=k))
+            for box, score, on_screen, is_cut in zip(in_source, found.score, found.on_screen, cut, strict=True):
+                candidates.append(_Candidate(box, score, on_screen, cut_by_tile=is_cut, tile=k))
         return _merged(candidates, self._camera.period_px)
 
     def state(self, name: str) -> State:
@@ -138,7 +140,8 @@ def _merged(candidates: list[_Candidate], period_px: float | None) -> ScoredBoxe
             kept.append(candidate)
         elif better.cut_by_tile:
             better.box_xyxy = boxes.union(better.box_xyxy, _beside(candidate, better, period_px))
-    return ScoredBoxes(np.reshape([c.box_xyxy for c in kept], (-1, 4)), np.array([c.score for c in kept]))
+    box_xyxy = np.reshape([c.box_xyxy for c in kept], (-1, 4))
+    return ScoredBoxes(box_xyxy, np.array([c.score for c in kept]), np.array([c.on_screen for c in kept], bool))
 
 
 def detection_frames(time_s: np.ndarray, interval_s: float = DETECTION_INTERVAL_S) -> np.ndarray:
@@ -169,4 +172,4 @@ def detect(
         if k in left:
             found.append(find(frame))
             checkpoint.offer(state)
-    return [Detections(k, each.box_xyxy, each.score) for k, each in zip(wanted.tolist(), found, strict=False)]
+    return [Detections(k, **vars(each)) for k, each in zip(wanted.tolist(), found, strict=False)]

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import softmax
 
 from dynacam.pipeline.errors import InputError
-from dynacam.pipeline.geometry.boxes import extent
+from dynacam.pipeline.geometry.boxes import area, extent, intersection
 from dynacam.pipeline.models.catalog import Model
 from dynacam.pipeline.perception import runtime
 from dynacam.pipeline.table import Table
@@ -17,6 +17,10 @@ MIN_SCORE, CONFIDENT = 0.1, 0.5
 """All detectors' scores share one scale. A box above CONFIDENT may start a track; a weaker one only continues one."""
 _YOLO_NMS_IOU, _DETR_NMS_IOU = 0.45, 0.5
 _YOLO_PADDING_GREY = 114
+_YOLO_SCREENS, _DETR_SCREENS = slice(62, 64), slice(72, 74)
+"""The classes "tv" and "laptop", in each model's numbering of COCO."""
+_ON_SCREEN_SHARE, _MAX_SCREEN_SHARE = 0.97, 0.6
+"""A screen shows a person if it holds this share of their box, and fills less than that of the image."""
 
 
 @dataclass(frozen=True)
@@ -27,18 +31,20 @@ class ScoredBoxes(Table):
     """(N, 4), in that image's pixels."""
     score: np.ndarray
     """(N,), from 0 to 1."""
+    on_screen: np.ndarray
+    """(N,): whether the box lies within a television or a monitor."""
 
     def confident(self) -> Self:
         """Select the boxes that may start a track."""
         return self.rows(self.score > CONFIDENT)
 
     def packed(self) -> np.ndarray:
-        """Pack the boxes and scores into one (N, 5) array, for a checkpoint."""
-        return np.column_stack([self.box_xyxy, self.score])
+        """Pack the columns into one (N, 6) array, for a checkpoint."""
+        return np.column_stack([self.box_xyxy, self.score, self.on_screen])
 
     @classmethod
     def unpacked(cls, array: np.ndarray) -> Self:
-        return cls(box_xyxy=array[:, :4], score=array[:, 4])
+        return cls(box_xyxy=array[:, :4], score=array[:, 4], on_screen=array[:, 5] > 0)
 
 
 class Detector(Protocol):
@@ -54,12 +60,18 @@ def _corners(centre: np.ndarray, size: np.ndarray) -> np.ndarray:
     return np.hstack([centre - size / 2, centre + size / 2])
 
 
-def _suppressed(edges_xyxy: np.ndarray, scores: np.ndarray, max_iou: float) -> ScoredBoxes:
-    """Apply non-maximum suppression, and convert from the models' pixel edges to our pixel centres."""
+def _people(
+    edges_xyxy: np.ndarray, scores: np.ndarray, screen_scores: np.ndarray, image: np.ndarray, max_iou: float
+) -> ScoredBoxes:
+    """Apply non-maximum suppression, mark who is on a screen, and convert from pixel edges to our pixel centres."""
+    screens = edges_xyxy[screen_scores > CONFIDENT]
+    screens = screens[area(screens) < _MAX_SCREEN_SHARE * np.prod(image.shape[:2])]
     edges_xyxy, scores = edges_xyxy[scores > MIN_SCORE], scores[scores > MIN_SCORE]
     xywh = np.concatenate([edges_xyxy[:, :2], extent(edges_xyxy)], 1).astype(float)
     kept = np.asarray(cv2.dnn.NMSBoxes(xywh, scores.astype(np.float32), MIN_SCORE, max_iou), int)
-    return ScoredBoxes(edges_xyxy[kept] - 0.5, scores[kept].astype(float))
+    found = edges_xyxy[kept]
+    on_screen = (intersection(found[:, None], screens) > _ON_SCREEN_SHARE * area(found)[:, None]).any(1)
+    return ScoredBoxes(found - 0.5, scores[kept].astype(float), on_screen)
 
 
 class Yolo:
@@ -89,17 +101,19 @@ class Yolo:
         output = self._network(np.ascontiguousarray(canvas[:, ::-1]) if self._megvii else canvas / 255)[0][0]
         if self._megvii:
             # A row per grid cell: offset from the cell, log size, objectness, then class scores with "person" first.
-            offset, log_size, objectness, person = output[:, :2], output[:, 2:4], output[:, 4], output[:, 5]
-            cell, stride = self._cells[:, :2], self._cells[:, 2:]
-            edges, scores = _corners((offset + cell) * stride, np.exp(log_size) * stride), objectness * person
+            offset, log_size, cell, stride = output[:, :2], output[:, 2:4], self._cells[:, :2], self._cells[:, 2:]
+            edges, classes = (
+                _corners((offset + cell) * stride, np.exp(log_size) * stride),
+                output[:, 4:5] * output[:, 5:],
+            )
         elif output.shape[1] == len(self._cells):
             # Ultralytics has a column per grid cell: centre, size, then class scores with "person" first.
-            edges, scores = _corners(output[:2].T, output[2:4].T), output[4]
+            edges, classes = _corners(output[:2].T, output[2:4].T), output[4:].T
         else:
             # An export that does its own suppression has a row per box: corners, score and class.
-            edges, any_class_score, is_person = output[:, :4], output[:, 4], output[:, 5] == 0
-            scores = any_class_score * is_person
-        return _suppressed(edges * np.tile(size / scaled, 2), scores, _YOLO_NMS_IOU)
+            edges, classes = output[:, :4], output[:, 4:5] * (output[:, 5:] == np.arange(_YOLO_SCREENS.stop))
+        screen_scores = classes[:, _YOLO_SCREENS].max(1, initial=0)
+        return _people(edges * np.tile(size / scaled, 2), classes[:, 0], screen_scores, image, _YOLO_NMS_IOU)
 
 
 class Detr:
@@ -120,6 +134,6 @@ class Detr:
     def __call__(self, image: np.ndarray) -> ScoredBoxes:
         logits, boxes = (output[0] for output in self._network(runtime.imagenet_batch(image)))
         # DETR is overconfident: its 0.9 means what other detectors' 0.5 does.
-        scores = np.interp(softmax(logits, -1)[:, self._PERSON], [0, 0.4, 0.9, 1], [0, MIN_SCORE, CONFIDENT, 1])
-        edges = _corners(boxes[:, :2], boxes[:, 2:])
-        return _suppressed(edges * np.tile(image.shape[1::-1], 2), scores, _DETR_NMS_IOU)
+        scores = np.interp(softmax(logits, -1), [0, 0.4, 0.9, 1], [0, MIN_SCORE, CONFIDENT, 1])
+        edges = _corners(boxes[:, :2], boxes[:, 2:]) * np.tile(image.shape[1::-1], 2)
+        return _people(edges, scores[:, self._PERSON], scores[:, _DETR_SCREENS].max(1), image, _DETR_NMS_IOU)

@@ -18,6 +18,7 @@ _OPTIONAL = {
     "still_s": (25,),
     "nearly_still_s": (25,),
     "deformation": (),
+    "on_screen": (),
 }
 """The shape of one row of each column that may be left out, and is then NaN."""
 
@@ -57,6 +58,8 @@ class Observations(Table):
 
     It is measured a few times a second, and is NaN in the other rows.
     """
+    on_screen: np.ndarray = field(default_factory=_left_out)
+    """1 if the detector found the box within a television or a monitor, 0 if not, and NaN where it gave no box."""
 
     def __post_init__(self) -> None:
         for name, shape in _OPTIONAL.items():

@@ -1,12 +1,13 @@
 """The three stages of perception: detect people in a shot, track them, and observe their 2D poses."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, partial
 from typing import Self
 
 import numpy as np
 
+from dynacam.pipeline.geometry import boxes
 from dynacam.pipeline.geometry.cameras import Camera, Equirect, Pinhole, Size, intrinsics
 from dynacam.pipeline.labels import groups
 from dynacam.pipeline.models.catalog import Model
@@ -62,17 +63,28 @@ class ShotDetections:
     frame: np.ndarray
     box_xyxy: np.ndarray
     score: np.ndarray
+    on_screen: np.ndarray
 
     @classmethod
     def of(cls, frames: list[Detections]) -> Self:
         searched = np.array([found.frame for found in frames])
         frame = np.repeat(searched, [len(found.score) for found in frames])
         box_xyxy, score = np.vstack([found.box_xyxy for found in frames]), np.hstack([found.score for found in frames])
-        return cls(searched, frame, box_xyxy, score)
+        on_screen = np.hstack([np.broadcast_to(found.on_screen, len(found.score)) for found in frames])
+        return cls(searched, frame, box_xyxy, score, on_screen)
 
     def by_frame(self) -> list[Detections]:
         rows = dict.fromkeys(self.searched_frames.tolist(), np.zeros(0, int)) | groups(self.frame)
         return [Detections(frame, self.box_xyxy[own], self.score[own]) for frame, own in rows.items()]
+
+    def marked(self, seen: Observations, period_px: float | None) -> Observations:
+        """Say of the rows that were detected whether they lie within a screen."""
+        on_screen, by_frame = np.full(len(seen), np.nan, np.float32), groups(self.frame)
+        for frame, rows in groups(seen.frame).items():
+            if frame in by_frame:
+                iou = boxes.iou(seen.box_xyxy[rows, None], self.box_xyxy[by_frame[frame]], period_px)
+                on_screen[rows] = np.where(seen.score[rows] > 0, self.on_screen[by_frame[frame][iou.argmax(1)]], np.nan)
+        return replace(seen, on_screen=on_screen)
 
 
 def detect_people(shot: ShotFootage, detector: Model | External, context: StageContext) -> ShotDetections:
@@ -97,12 +109,13 @@ def observe_people(
 
     This is a second pass over the shot, so that a crop between two detections can use both.
     """
-    frames, searched = shot.frames(context), detections.searched_frames
+    frames, searched, period_px = shot.frames(context), detections.searched_frames, _camera_of(shot).period_px
     if isinstance(pose, External):
-        return observe(frames, tracks, searched, lambda: pose.look_up, context.threads)
+        return detections.marked(observe(frames, tracks, searched, lambda: pose.look_up, context.threads), period_px)
 
     def follower() -> CropFollower:
         return CropFollower(_camera_of(shot), load_estimator(pose, context.threads))
 
     watcher = None if shot.camera_moves else partial(PictureWatcher, shot.survey)
-    return observe(frames, tracks, searched, follower, context.threads, context.checkpoint, watcher)
+    seen = observe(frames, tracks, searched, follower, context.threads, context.checkpoint, watcher)
+    return detections.marked(seen, period_px)

@@ -1,5 +1,7 @@
 """Run the detector on a tile only when, and where, its picture has changed."""
 
+from dataclasses import replace
+
 import cv2
 import numpy as np
 
@@ -45,7 +47,7 @@ class TileWatcher:
         self._own = tile.owns(coarse.rays(cells) @ tile.R_view_source, _OWNERSHIP_SLACK_DEG).astype(np.uint8)
         self.reference = np.zeros(0, np.uint8)
         """The coarse picture as it was when each part was last detected in; empty at first."""
-        self.found = ScoredBoxes(np.zeros((0, 4)), np.zeros(0))
+        self.found = ScoredBoxes(np.zeros((0, 4)), np.zeros(0), np.zeros(0, bool))
 
     def __call__(self, frame: Frame, small: np.ndarray) -> ScoredBoxes:
         """Return the people that the tile owns, in its own pixels. `small` is the frame's thumbnail."""
@@ -68,7 +70,7 @@ class TileWatcher:
         left, top, right, bottom = window
         found = self._detector(image[top:bottom, left:right])
         box_xyxy = boxes.clipped(found.box_xyxy, (right - left, bottom - top)) + np.tile(window[:2], 2)
-        return ScoredBoxes(box_xyxy, found.score).rows((boxes.extent(box_xyxy) >= _MIN_SIDE_PX).all(1))
+        return replace(found, box_xyxy=box_xyxy).rows((boxes.extent(box_xyxy) >= _MIN_SIDE_PX).all(1))
 
     def _changed_regions(self, before: np.ndarray, now: np.ndarray) -> np.ndarray:
         """Return boxes (N, 4) around what has changed, each grown to hold the people that it touches."""
@@ -92,6 +94,8 @@ class TileWatcher:
         if not cheaper or (boxes.extent(regions) > WINDOW).any() or (self._whole[2:] < WINDOW).any():
             return None
         found = self.found
+        if found.on_screen.any():  # A window would not show the screen.
+            return None
         for region in regions:
             corner = np.clip(boxes.centre(region) - np.divide(WINDOW, 2), 0, self._whole[2:] - WINDOW).astype(int)
             window = np.concatenate([corner, corner + WINDOW])
