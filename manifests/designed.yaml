@@ -17,6 +17,6 @@ sources:
     split: train
     paths:
       - keyframes: # turn across the seam, tilting down as the man jumps
-          - {time_s: 4.0, yaw_deg: 172, pitch_deg: 6, fov_deg: 40}
-          - {time_s: 5.5, yaw_deg: 181, pitch_deg: 5, roll_deg: 4, fov_deg: 44}
-          - {time_s: 7.5, yaw_deg: 189, pitch_deg: -6, fov_deg: 36}
+          - {time_s: 2.2, yaw_deg: 172, pitch_deg: 6, fov_deg: 40}
+          - {time_s: 5.0, yaw_deg: 181, pitch_deg: 5, roll_deg: 4, fov_deg: 44}
+          - {time_s: 6.5, yaw_deg: 189, pitch_deg: -6, fov_deg: 36}
