@@ -101,11 +101,9 @@ class Yolo:
         output = self._network(np.ascontiguousarray(canvas[:, ::-1]) if self._megvii else canvas / 255)[0][0]
         if self._megvii:
             # A row per grid cell: offset from the cell, log size, objectness, then class scores with "person" first.
-            offset, log_size, cell, stride = output[:, :2], output[:, 2:4], self._cells[:, :2], self._cells[:, 2:]
-            edges, classes = (
-                _corners((offset + cell) * stride, np.exp(log_size) * stride),
-                output[:, 4:5] * output[:, 5:],
-            )
+            offset, log_size, objectness = output[:, :2], output[:, 2:4], output[:, 4:5]
+            cell, stride = self._cells[:, :2], self._cells[:, 2:]
+            edges, classes = _corners((offset + cell) * stride, np.exp(log_size) * stride), objectness * output[:, 5:]
         elif output.shape[1] == len(self._cells):
             # Ultralytics has a column per grid cell: centre, size, then class scores with "person" first.
             edges, classes = _corners(output[:2].T, output[2:4].T), output[4:].T

@@ -109,13 +109,13 @@ def observe_people(
 
     This is a second pass over the shot, so that a crop between two detections can use both.
     """
-    frames, searched, period_px = shot.frames(context), detections.searched_frames, _camera_of(shot).period_px
+    frames, searched = shot.frames(context), detections.searched_frames
     if isinstance(pose, External):
-        return detections.marked(observe(frames, tracks, searched, lambda: pose.look_up, context.threads), period_px)
+        return observe(frames, tracks, searched, lambda: pose.look_up, context.threads)
 
     def follower() -> CropFollower:
         return CropFollower(_camera_of(shot), load_estimator(pose, context.threads))
 
     watcher = None if shot.camera_moves else partial(PictureWatcher, shot.survey)
     seen = observe(frames, tracks, searched, follower, context.threads, context.checkpoint, watcher)
-    return detections.marked(seen, period_px)
+    return detections.marked(seen, _camera_of(shot).period_px)
