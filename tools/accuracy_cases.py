@@ -43,6 +43,10 @@ def held_out_material(data: Path) -> Material:
     return Material(motion_files(data / "cmu", "test"), sorted((data / "panoramas").glob("*.jpg"))[1::2])
 
 
+def tuning_material(data: Path) -> Material:
+    return Material(motion_files(data / "cmu", "train"), sorted((data / "panoramas").glob("*.jpg"))[::2])
+
+
 def as_coco17(seen: Observations) -> Observations:
     """Without feet, hands and a 3D cue, as ViTPose would give them."""
     keypoints = seen.keypoints.copy()
@@ -150,7 +154,7 @@ def cases(data: Path, work: Path, parkour: Path | None = None) -> dict[str, list
 def tuning_cases(data: Path, work: Path) -> dict[str, list[Case]]:
     """The sets that are tuned on. Pose2Sim's show the same motion as the reported ones, and PETS the same scene."""
     work.mkdir(parents=True, exist_ok=True)
-    material = Material(motion_files(data / "cmu", "train"), sorted((data / "panoramas").glob("*.jpg"))[::2])
+    material = tuning_material(data)
 
     def made(layout: str, number: int) -> Case:
         take = Take(layout, number, TUNING_SEED, SHORT_SCENE_FRAMES, material=material)

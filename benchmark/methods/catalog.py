@@ -18,7 +18,7 @@ from dynacam.pipeline.labels import Labels
 from dynacam.pipeline.models.catalog import choose
 
 ENTRY_POINT_GROUP = "dynacam.methods"
-VERSION = 2
+VERSION = 3
 """Raise this when a bundled method would give another result."""
 
 

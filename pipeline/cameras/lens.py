@@ -7,6 +7,8 @@ from dynacam.pipeline.settings.fields import Hints
 
 PRIOR_FOV_DEG = 60.0
 """The field of view that is assumed, along the longer side of the picture."""
+PRIOR_LOG_FOCAL_SIGMA = 0.35
+"""The standard deviation of the focal length's logarithm about that assumption."""
 
 
 def given_camera(size: Size, panoramic: bool, hints: Hints) -> tuple[Camera, str]:

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.optimize import least_squares
 
+from dynacam.pipeline.cameras.lens import PRIOR_LOG_FOCAL_SIGMA
 from dynacam.pipeline.fitting.evidence import Evidence
 from dynacam.pipeline.fitting.ground import CLEAR_CONFIDENCE, STATURE_SPREAD, standing_weight
 from dynacam.pipeline.fitting.lift import Lifted
@@ -24,8 +25,6 @@ _SAMPLE_STEP_S = 0.25
 _MAX_SAMPLES, _MIN_SAMPLES_PER_TRACK, _STEP_GROWTH = 1500, 2, 1.5
 """The step grows by this factor until there are no more samples than the first number, or the second per track."""
 
-_LOG_FOCAL_SIGMA = 0.35
-"""The standard deviation of the focal length's logarithm about its prior."""
 _FLAT_PITCH_SIGMA_RAD, _FLAT_ROLL_SIGMA_RAD = 0.35, 0.06
 """How far a flat camera usually is from level."""
 _PANORAMA_TILT_SIGMA_RAD = 0.05
@@ -247,7 +246,7 @@ class _Problem:
     def _priors(self, x: _Unknowns) -> np.ndarray:
         """Every unknown is near zero: r = ρ(x / σ) for pitch and roll, and r = x / σ for the others."""
         tilt = np.array([x.pitch_rad / self._pitch_sigma_rad, x.roll_rad / self._roll_sigma_rad])
-        others = [x.pitch_bias_rad / _PITCH_BIAS_SIGMA_RAD, x.log_focal_factor / _LOG_FOCAL_SIGMA]
+        others = [x.pitch_bias_rad / _PITCH_BIAS_SIGMA_RAD, x.log_focal_factor / PRIOR_LOG_FOCAL_SIGMA]
         return np.append(_cauchy_residual(tilt), others)
 
 

@@ -97,10 +97,11 @@ def measure_solved(track: SolvedTrack, crowding: np.ndarray, shot_s: float, sett
     }
 
 
-def expectation(track: SolvedTrack, measures: Measures, log_focal_spread: float) -> Expectation:
+def expectation(track: SolvedTrack, measures: Measures, log_focal_spread: float, travel_spread: float) -> Expectation:
     """Give one track's expected errors, and the quality that follows from them.
 
         path error² = its regression² + (focal spread · depth from the path's centre)²
+                      + (travel spread · the camera's distance from its own path's centre)²
         position error² = path error² + (placement error · distance)²
         quality = 1 / (1 + Σ (error / its limit)⁴), over pose, position and placement
 
@@ -110,7 +111,9 @@ def expectation(track: SolvedTrack, measures: Measures, log_focal_spread: float)
     state = track.state
     pose_m = track.scale * POSE.expected_m(measures)
     along_sight_m = ((state.root - state.root.mean(0)) * state.evidence.R_view_world[:, 2]).sum(1)
-    path_m = track.scale * np.hypot(PATH.expected_m(measures), _MEAN_PER_SIGMA * log_focal_spread * along_sight_m)
+    travel_m = np.linalg.norm(state.evidence.origin_m - state.evidence.origin_m.mean(0), axis=1)
+    of_camera_m = _MEAN_PER_SIGMA * np.hypot(log_focal_spread * along_sight_m, travel_spread * travel_m)
+    path_m = track.scale * np.hypot(PATH.expected_m(measures), of_camera_m)
     depth_spread = np.hypot(STATURE_SPREAD, log_focal_spread * (not track.feet_seen)) * (not track.placed)
     placement = np.full(len(state), _MEAN_PER_SIGMA * depth_spread)
     placement_m = placement * track.scale * measures["distance"]

@@ -13,6 +13,9 @@ from dynacam.pipeline.fitting.sides import mend_sides
 from dynacam.pipeline.geometry import rotations
 from dynacam.pipeline.skeleton import LIMBS
 
+_MIN_DISTANCE_M = 1.0
+"""No one counts as nearer than this when the camera's travel is taken out of their motion."""
+
 
 @dataclass(frozen=True)
 class Lifted(Prediction):
@@ -26,8 +29,8 @@ class Lifted(Prediction):
     """(N, 12, 3): another program's limb joints for the row, turned and scaled to match, or NaN."""
 
 
-def _as_seen(evidence: Evidence, rig: Rig, lens_known: bool) -> Prediction:
-    found = predict(evidence, rig.space, lens_known)
+def _as_seen(evidence: Evidence, rig: Rig, lens_known: bool, distance_m: np.ndarray | float = np.inf) -> Prediction:
+    found = predict(evidence, rig.space, lens_known, distance_m)
     return replace(found, points=found.points + rig.bias_in_pose(found.R_view_root, found.code))
 
 
@@ -35,9 +38,11 @@ def lift(evidence: Evidence, rig: Rig, lens_known: bool) -> tuple[Evidence, Lift
     """Give one track's evidence with its sides mended, and its bodies. Unseen rows get an interpolated position."""
     evidence = mend_facing(evidence)
     found = _as_seen(evidence, rig, lens_known)
-    mended = mend_sides(evidence, found.points + translation(found.points, evidence.xy, evidence.confidence)[:, None])
-    if (mended.order != evidence.order).any():
-        evidence, found = mended, _as_seen(mended, rig, lens_known)
+    root = translation(found.points, evidence.xy, evidence.confidence)
+    mended = mend_sides(evidence, found.points + root[:, None])
+    if (mended.order != evidence.order).any() or evidence.origin_m.any():
+        distance_m = np.interp(evidence.time_s, evidence.time_s[evidence.seen], root[evidence.seen, 2])
+        evidence, found = mended, _as_seen(mended, rig, lens_known, distance_m.clip(_MIN_DISTANCE_M))
     root, inliers = ransac_translation(found.points, evidence.xy, evidence.confidence)
     seen, world = evidence.seen, rotations.rotate(evidence.R_view_world.mT, root)
     world = np.stack([np.interp(evidence.time_s, evidence.time_s[seen], axis[seen]) for axis in world.T], -1)

@@ -59,7 +59,8 @@ class People:
     """The boxes of posters and statues, which take no part in the fit."""
 
 
-def _lift_tracks(seen: Observations, cameras: ShotCameras, rig: Rig, lens_known: bool = True) -> list[LiftedTrack]:
+def lift_tracks(seen: Observations, cameras: ShotCameras, rig: Rig, lens_known: bool = True) -> list[LiftedTrack]:
+    """Give a first body to each row of every track that has enough keypoints."""
     evidence, tracks = gather(seen, cameras.time_s, cameras.camera, cameras.R_camera_world, cameras.centre_m), []
     for rows in groups(seen.track).values():
         with_keypoints = rows[evidence.confidence[rows].any(1)]
@@ -122,21 +123,22 @@ def lift_people(
     """
     seen, likenesses = sort_figures(seen, cameras.time_s, cameras.camera.period_px)
     rig, seen = rig_for(body, pose_family), trusted(held_still(seen, cameras), cameras.camera.period_px)
-    find_focal = cameras.focal_from == "prior"
-    tracks = _lift_tracks(seen, cameras, rig, lens_known=not find_focal)
+    find_focal = cameras.lens_is_free
+    tracks = lift_tracks(seen, cameras, rig, lens_known=cameras.focal_from != "prior")
     if not tracks:
         return People(seen, cameras, rig, tracks, None, likenesses)
 
     first = _calibrate(seen, tracks, cameras, find_focal)
     if find_focal and first.log_focal_spread < MAX_LOG_FOCAL_SPREAD:
         cameras = replace(cameras, camera=zoomed(cameras.camera, first.focal_factor), focal_from="people")
-        tracks = _lift_tracks(seen, cameras, rig)
+        tracks = lift_tracks(seen, cameras, rig)
 
     roots_m = _rough_roots(seen, tracks, cameras)
     seen = mend_identities(seen, cameras, roots_m, first.up, settings.rejoin)
-    tracks = _lift_tracks(seen, cameras, rig)
+    tracks = lift_tracks(seen, cameras, rig)
     if not tracks:
         return People(seen, cameras, rig, tracks, None, likenesses)
-    calibration = replace(_calibrate(seen, tracks, cameras, find_focal=False), log_focal_spread=first.log_focal_spread)
+    log_focal_spread = first.log_focal_spread if find_focal else cameras.log_focal_spread
+    calibration = replace(_calibrate(seen, tracks, cameras, find_focal=False), log_focal_spread=log_focal_spread)
     people = People(seen, cameras, rig, tracks, calibration, likenesses)
     return people if given is None else _with_given_bodies(people, given)

@@ -56,13 +56,16 @@ class Prediction(Table):
         return rotations.exp(turn * share)
 
 
-def _read(evidence: Evidence, stride: int, lens_known: bool, mirror: bool, cue: bool) -> Prediction:
+def _read(
+    evidence: Evidence, distance_m: np.ndarray, stride: int, lens_known: bool, mirror: bool, cue: bool
+) -> Prediction:
     """Run the regressor once. A fast video is read as `stride` interleaved sequences."""
     count = len(evidence)
     rows = np.arange(-(-count // stride) * stride).reshape(-1, stride).T
     exists, rows = rows < count, rows.clip(max=count - 1)
     previous = (rows - stride).clip(min=0)
-    axis_xy = on_image_plane(rotations.rotate(evidence.R_view_world[rows], evidence.R_view_world[previous, 2]))
+    camera_move = (evidence.origin_m[rows] - evidence.origin_m[previous]) / distance_m[rows, None]
+    previous_place = rotations.rotate(evidence.R_view_world[rows], evidence.R_view_world[previous, 2] - camera_move)
     step_s = np.where(
         exists & (rows >= stride), evidence.time_s[rows] - evidence.time_s[previous], stride / evidence.fps
     )
@@ -71,7 +74,8 @@ def _read(evidence: Evidence, stride: int, lens_known: bool, mirror: bool, cue: 
         xy=as_tensor(evidence.xy[:, order][rows] * flip),
         confidence=as_tensor(evidence.confidence[:, order][rows]),
         cue_depth_m=as_tensor(evidence.cue_depth_m[:, order][rows] * (1 if cue else np.nan)),
-        previous_axis_xy=as_tensor(axis_xy * flip),
+        previous_axis_xy=as_tensor(on_image_plane(previous_place) * flip),
+        camera_growth=as_tensor(-np.log(np.linalg.norm(previous_place, axis=-1))),
         step_s=as_tensor(step_s),
         lens_known=torch.full((stride,), lens_known),
         exists=torch.tensor(exists),
@@ -95,10 +99,12 @@ def _mirrored_back(mirrored: Prediction, direct: Prediction, space: PoseSpace) -
     )
 
 
-def _averaged(evidence: Evidence, stride: int, lens_known: bool, space: PoseSpace) -> Prediction:
+def _averaged(
+    evidence: Evidence, distance_m: np.ndarray, stride: int, lens_known: bool, space: PoseSpace
+) -> Prediction:
     """Average a reading with the pose model's depths and one in a mirror without them, whose errors differ."""
-    direct = _read(evidence, stride, lens_known, mirror=False, cue=True)
-    mirrored = _mirrored_back(_read(evidence, stride, lens_known, mirror=True, cue=False), direct, space)
+    direct = _read(evidence, distance_m, stride, lens_known, mirror=False, cue=True)
+    mirrored = _mirrored_back(_read(evidence, distance_m, stride, lens_known, mirror=True, cue=False), direct, space)
     mean = Prediction(*((a + b) / 2 for a, b in zip(vars(direct).values(), vars(mirrored).values(), strict=True)))
     return replace(
         mean,
@@ -109,10 +115,18 @@ def _averaged(evidence: Evidence, stride: int, lens_known: bool, space: PoseSpac
 
 
 @one_torch_thread()
-def predict(evidence: Evidence, space: PoseSpace, lens_known: bool) -> Prediction:
-    """Predict a body for every row of a track. With `lens_known`, its size says how strong the perspective is."""
+def predict(
+    evidence: Evidence, space: PoseSpace, lens_known: bool, distance_m: np.ndarray | float = np.inf
+) -> Prediction:
+    """Predict a body for every row of a track. With `lens_known`, its size says how strong the perspective is.
+
+    Given the person's distance in each row, the camera's own travel is taken out of their motion in the picture.
+    """
+    distance_m = np.broadcast_to(distance_m, len(evidence))
     count, stride, parts = len(evidence), max(1, round(USUAL_STEP_S * evidence.fps)), []
     for own in np.array_split(np.arange(count), -(-count // _BATCH_ROWS)):
         rows = np.arange(max(own[0] - _MARGIN_STEPS * stride, 0), min(own[-1] + 1 + _MARGIN_STEPS * stride, count))
-        parts.append(_averaged(evidence.rows(rows), min(stride, count), lens_known, space).rows(own - rows[0]))
+        parts.append(
+            _averaged(evidence.rows(rows), distance_m[rows], min(stride, count), lens_known, space).rows(own - rows[0])
+        )
     return Prediction.joined(parts)

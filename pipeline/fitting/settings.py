@@ -110,6 +110,8 @@ class FitSettings:
     """That distance grows by this share of the camera's height."""
     ground_tilt_floor_rad: float = 0.025
     """No amount of walking shows the ground's tilt better than this."""
+    travel_floor: float = 0.08
+    """No amount of walking shows the scale of a camera's path to a smaller share than this."""
 
     damping: float = 0.05
     """The weight that holds every unknown where it is, for those that no other term constrains."""

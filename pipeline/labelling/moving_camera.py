@@ -1,95 +1,144 @@
-"""What labelling does differently when the camera moves: find it from the background, and steady the depths."""
+"""Find a moving camera from the background, and choose its kind and its scale with the people's help."""
 
-from dataclasses import dataclass
+from dataclasses import replace
 
 import numpy as np
 
-from dynacam.pipeline.body.model import Body, load_body
+from dynacam.pipeline.cameras.given import GivenCameras
 from dynacam.pipeline.cameras.lens import given_camera
 from dynacam.pipeline.cameras.shot_cameras import ShotCameras
-from dynacam.pipeline.geometry.cameras import Pinhole
-from dynacam.pipeline.labelling.models import Models
-from dynacam.pipeline.labelling.per_frame import fit_each_frame
-from dynacam.pipeline.labelling.steadying import steadied
-from dynacam.pipeline.labels import Labels, groups
-from dynacam.pipeline.odometry.bundle import odometry
-from dynacam.pipeline.odometry.fixed_centre import fixed_centre_views
+from dynacam.pipeline.errors import Rejected
+from dynacam.pipeline.fitting.gait import Scale
+from dynacam.pipeline.fitting.ground import STATURE_SPREAD
+from dynacam.pipeline.fitting.lift_people import LiftedTrack, lift_tracks
+from dynacam.pipeline.fitting.pose_space import Rig
+from dynacam.pipeline.fitting.threads import one_blas_thread
+from dynacam.pipeline.fitting.trust import trusted
+from dynacam.pipeline.geometry.cameras import Camera, Pinhole
+from dynacam.pipeline.labelling.travel_scale import stances_under, travel_scale
+from dynacam.pipeline.labels import groups
+from dynacam.pipeline.odometry import models
+from dynacam.pipeline.odometry.estimate import CameraEstimate
+from dynacam.pipeline.odometry.fixed_centre import turning_views
+from dynacam.pipeline.odometry.focal import MAX_LOG_FOCAL_SPREAD
 from dynacam.pipeline.odometry.points import Sightings, follow_points
-from dynacam.pipeline.odometry.scale import scale_by_feet
 from dynacam.pipeline.perception.observations import Observations
 from dynacam.pipeline.settings.fields import Hints
-from dynacam.pipeline.skeleton import SOLES
-from dynacam.pipeline.stage import StageContext, StageRunner
+from dynacam.pipeline.stage import StageContext
 from dynacam.pipeline.video.footage import ShotFootage
 
-_POOR_FIT_COST = 2.0
-"""Travel is tried if a camera with a fixed centre explains the background no better than this."""
-_PARALLAX_GAIN = 0.5
-"""The camera is taken to travel if that brings the cost below this share."""
-_DEPTH_SMOOTHING_S = 0.3
-"""The solver has the least to go on at a track's ends, which a light trend through the depths steadies."""
-_LOW_CAMERA_M = 1.0
-"""Under a lower camera, the ground says too little about distance."""
-_FAR_BELOW = 1.3
-"""Someone is below the ground if their feet are this many times as far below the camera as the ground is."""
-
-
-@dataclass(frozen=True)
-class Travel:
-    """The path of a travelling camera."""
-
-    R_camera_world: np.ndarray
-    centre_m: np.ndarray
-    cost: float
-    """How badly it explains the background."""
+MIN_FOLLOWED = 10
+"""Each frame's camera needs this many points of the background that agree with it."""
+MAX_COST = 3.2
+"""Cameras with a greater cost do not explain the background: a typical point is missed by five times its noise."""
+MAX_SWAY_M = 0.12
+"""A camera that stays this near to its mean place is taken to turn on the spot."""
+MAX_TRAVEL_SPREAD = 0.3
+"""A shot is rejected if the scale of its camera's path is more uncertain than this share."""
+_MIN_ZOOM, _GAIT_GAIN = 1.03, 0.7
+"""A zoom by more than this factor is taken for travel if that brings the misfit of people's gait below that share."""
+_METRIC_SIGMAS = 3
+"""Given cameras are taken to be in metres unless the people contradict that by this many standard deviations."""
 
 
 def follow_background(shot: ShotFootage, seen: Observations, context: StageContext) -> Sightings:
     """Follow corners through the shot, outside everyone's boxes."""
-    rows = groups(seen.frame)
-    return follow_points(shot.frames(context), shot.survey.size, lambda frame: seen.box_xyxy[rows.get(frame, [])])
+    rows, camera = groups(seen.frame), given_camera(shot.survey.size, shot.survey.panoramic, Hints())[0]
+    return follow_points(shot.frames(context), camera, lambda frame: seen.box_xyxy[rows.get(frame, [])])
 
 
-def solve_travel(points: Sightings, bodies: Labels, lens: Pinhole, models: Models, context: StageContext) -> Travel:
-    """Solve a travelling camera from background points. `bodies`, in each frame's camera, give it its scale."""
-    found = odometry(points, lens, bodies.time_s)
-    scale = scale_by_feet(found, steadied(bodies, load_body(models.smpl)), lens)
-    return Travel(found.R_camera_world, scale * found.centre, found.cost)
+def _zooms(found: CameraEstimate) -> bool:
+    return isinstance(found.camera, Pinhole) and bool(np.ptp(np.log(found.camera.K[..., 0, 0])) > np.log(_MIN_ZOOM))
 
 
+def _sway_m(found: CameraEstimate, scale: Scale) -> float:
+    """Give how far the camera may get from its mean place."""
+    return float(np.linalg.norm(found.centre - found.centre.mean(0), axis=1).max() * (abs(scale.value) + scale.sigma))
+
+
+class _Shot:
+    """A shot's tracked points and people, under any estimate of its camera."""
+
+    def __init__(self, shot: ShotFootage, points: Sightings, seen: Observations, rig: Rig, hints: Hints) -> None:
+        self.lens, self.focal_from = given_camera(shot.survey.size, shot.survey.panoramic, hints)
+        self.time_s, self.points, self.seen, self._rig = shot.time_s, points, trusted(seen, self.lens.period_px), rig
+
+    def turning(self, found: CameraEstimate) -> ShotCameras:
+        """Give an estimate's lens and rotations, without its travel."""
+
+        def rotations_under(lens: Camera) -> np.ndarray:
+            return (
+                found if lens is found.camera else turning_views(self.points, lens, len(self.time_s))
+            ).R_camera_world
+
+        from_motion = self.focal_from == "prior" and found.log_focal_spread < MAX_LOG_FOCAL_SPREAD
+        focal_from, at_rest = "motion" if from_motion else self.focal_from, np.zeros_like(found.centre)
+        cameras = ShotCameras(found.camera, self.time_s, rotations_under, at_rest, focal_from, "turning")
+        return replace(cameras, log_focal_spread=found.log_focal_spread)
+
+    def travelling(self, found: CameraEstimate, scale: Scale) -> ShotCameras:
+        if not scale.sigma < MAX_TRAVEL_SPREAD * scale.value:
+            raise Rejected("the camera travels, but neither the ground at people's feet nor their gait shows how far")
+        travel = {"centre_m": scale.value * found.centre, "travel_spread": scale.sigma / scale.value}
+        return replace(self.turning(found), motion="travelling", **travel)
+
+    def tracks(self, found: CameraEstimate) -> list[LiftedTrack]:
+        return lift_tracks(self.seen, self.turning(found), self._rig)
+
+    def check(self, found: CameraEstimate) -> None:
+        """Reject the shot unless an estimate explains its background."""
+        if len(lost := np.flatnonzero(found.agreement.followed < MIN_FOLLOWED)):
+            at_s = self.time_s[lost[0] + 1]
+            raise Rejected(
+                f"the camera moves, and is lost at {at_s:.2f} s, where too little of the background is clear"
+            )
+        if not found.cost < MAX_COST:
+            raise Rejected("the camera moves, but no camera explains the background; give its lens, or its cameras")
+
+
+def _estimated(shot: _Shot) -> ShotCameras:
+    """Take the simplest camera that explains the background and the people's gait."""
+    find_focal, frame = shot.focal_from == "prior", shot.seen.frame
+    simple = models.about_one_centre(shot.points, shot.lens, len(shot.time_s), find_focal)
+    if simple.cost > models.EXPLAINED_COST or _zooms(simple):
+        rich = models.travelling(shot.points, shot.lens, shot.time_s, find_focal)
+        if (models.is_better(rich, simple) or _zooms(simple)) and (tracks := shot.tracks(rich)):
+            scale = travel_scale(tracks, frame, rich)
+            travels = models.is_better(rich, simple)
+            if not travels and not models.is_better(simple, rich):
+                # Before a distant background, going forward looks like zooming. People's feet tell them apart.
+                zooming = stances_under(shot.tracks(simple), frame, simple).misfit(0)
+                travels = stances_under(tracks, frame, rich).misfit(scale.value) < _GAIT_GAIN * zooming
+            if travels:
+                shot.check(rich)
+                return shot.travelling(rich, scale) if _sway_m(rich, scale) > MAX_SWAY_M else shot.turning(rich)
+    shot.check(simple)
+    return shot.turning(simple)
+
+
+def _given(shot: _Shot, poses: GivenCameras) -> ShotCameras:
+    """Take a file's cameras, unless the picture contradicts them. Their scale comes from the people if it must."""
+    if poses.lens is not None and shot.focal_from == "prior":
+        shot.lens, shot.focal_from = poses.lens, "given"
+
+    def under(lens: Camera) -> CameraEstimate:
+        return models.under_poses(shot.points, lens, shot.time_s, poses.T_world_camera)
+
+    found = models.with_lens(under, shot.lens, shot.focal_from == "prior")
+    if not found.cost < MAX_COST:
+        raise Rejected("the cameras file does not fit the picture; its poses must be camera to world, with y down")
+    if not found.centre.any() or not (tracks := shot.tracks(found)):
+        return shot.turning(found)
+    scale = travel_scale(tracks, shot.seen.frame, found)
+    if poses.may_be_metric and abs(scale.value - 1) < _METRIC_SIGMAS * np.hypot(scale.sigma, STATURE_SPREAD):
+        return replace(shot.travelling(found, Scale(1.0, STATURE_SPREAD)), metric=True)
+    return shot.travelling(found, scale) if _sway_m(found, scale) > MAX_SWAY_M else shot.turning(found)
+
+
+@one_blas_thread
 def moving_cameras(
-    shot: ShotFootage, seen: Observations, hints: Hints, models: Models, run: StageRunner
+    footage: ShotFootage, points: Sightings, seen: Observations, rig: Rig, hints: Hints, poses: GivenCameras | None
 ) -> ShotCameras:
-    """Find the cameras of flat video: turning or sliding about one centre, or else travelling.
-
-    The lens in `hints` is that of the first frame.
-    """
-    lens = given_camera(shot.survey.size, False, hints)[0]
-    assert isinstance(lens, Pinhole)
-    points = run(follow_background, shot, seen)
-    views = fixed_centre_views(points, lens, len(shot.time_s))
-    if views.cost > _POOR_FIT_COST:
-        travel = run(solve_travel, points, run(fit_each_frame, shot, seen, lens.K, models), lens, models)
-        if travel.cost < _PARALLAX_GAIN * views.cost:
-            return ShotCameras(lens, shot.time_s, lambda _: travel.R_camera_world, travel.centre_m, "given")
-    centre_m = np.zeros((len(shot.time_s), 3))
-    return ShotCameras(views.camera, shot.time_s, lambda _: views.R_camera_world, centre_m, "given")
-
-
-def _out_of_the_ground(labels: Labels) -> Labels:
-    """Bring nearer anyone who is far below the ground. They were seen too small, as when the picture cuts them off."""
-    ground = labels.meta.get("ground") or {}
-    if (ground.get("height_m") or 0) < _LOW_CAMERA_M:
-        return labels
-    centre, root = np.linalg.inv(labels["T_camera_world"])[labels.frame, :3, 3], labels["root_world"].copy()
-    drop = -((labels["keypoints_world"][:, SOLES] - centre[:, None]) @ ground["up"]).min(1)
-    share = drop / (ground["height_m"] + centre @ ground["up"])
-    for rows in groups(labels.person_id).values():
-        if np.isfinite(share[rows]).any() and (too_far := np.nanmedian(share[rows])) > _FAR_BELOW:
-            root[rows] = centre[rows] + (root[rows] - centre[rows]) / too_far
-    return labels.with_arrays(root_world=root)
-
-
-def steadied_under_moving_camera(labels: Labels, body: Body) -> Labels:
-    """Correct the depths of people who keep entering and leaving the picture."""
-    return steadied(_out_of_the_ground(labels), body, _DEPTH_SMOOTHING_S, across_s=0.0, pose_s=0.0)
+    """Give a moving shot's cameras, or raise Rejected. The lens in `hints` is that of the first frame."""
+    shot = _Shot(footage, points, seen, rig, hints)
+    return _estimated(shot) if poses is None else replace(_given(shot, poses.at(footage.time_s)), poses_from="file")

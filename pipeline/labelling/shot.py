@@ -3,13 +3,15 @@
 import numpy as np
 
 from dynacam.pipeline.body.model import load_body
+from dynacam.pipeline.cameras.given import GivenCameras
 from dynacam.pipeline.cameras.shot_cameras import fixed_cameras
+from dynacam.pipeline.fitting.bias import rig_for
 from dynacam.pipeline.fitting.judge import judge
 from dynacam.pipeline.fitting.lift_people import lift_people
 from dynacam.pipeline.fitting.settings import FitSettings
 from dynacam.pipeline.fitting.solve import solve
 from dynacam.pipeline.labelling.models import Models
-from dynacam.pipeline.labelling.moving_camera import moving_cameras, steadied_under_moving_camera
+from dynacam.pipeline.labelling.moving_camera import follow_background, moving_cameras
 from dynacam.pipeline.labels import Labels
 from dynacam.pipeline.perception.external import External
 from dynacam.pipeline.perception.given_bodies import GivenBodies
@@ -27,29 +29,31 @@ def label_shot(
     run: StageRunner,
     given: External | None = None,
     bodies: GivenBodies | None = None,
+    poses: GivenCameras | None = None,
 ) -> Labels:
     """Give everyone in a shot a body and a place in one world, with a verdict on each row.
 
     `given` holds the user's own detections or keypoints, which stand in for the models that would have made them.
-    `bodies` holds another program's 3D bodies for the shot.
+    `bodies` holds another program's 3D bodies for the shot, and `poses` its cameras. Raises Rejected if a moving
+    camera cannot be recovered.
     """
     body, has_keypoints = load_body(models.smpl), given is not None and given.keypoints is not None
-    settings = FitSettings.for_moving_camera() if shot.camera_moves else FitSettings()
+    moves, pose_family = shot.shot.camera_moves or poses is not None, "file" if has_keypoints else models.pose.family
+    settings = FitSettings.for_moving_camera() if moves else FitSettings()
 
     detections = run(detect_people, shot, given or models.detector)
     tracks = run(track_people, shot, detections)
     seen = run(observe_people, shot, detections, tracks, given if has_keypoints else models.pose)
-    if shot.camera_moves:
-        cameras = moving_cameras(shot, seen, hints, models, run)
+    if moves:
+        points = run(follow_background, shot, seen)
+        with run.timing("cameras"):
+            cameras = moving_cameras(shot, points, seen, rig_for(body, pose_family), hints, poses)
     else:
         cameras = fixed_cameras(shot.survey, shot.shot, hints)
     with run.timing("fit"):
-        people = lift_people(seen, cameras, body, "file" if has_keypoints else models.pose.family, settings, bodies)
+        people = lift_people(seen, cameras, body, pose_family, settings, bodies)
         solution = solve(people, hints, body, settings, run.progress)
         labels = judge(people, solution, body, settings)
-
-    if shot.camera_moves:
-        labels = steadied_under_moving_camera(labels, body)
     return labels.with_arrays(source_frame=np.arange(shot.shot.start, shot.shot.stop))
 
 

@@ -4,9 +4,19 @@ from functools import cache
 
 from dynacam.pipeline.files import ASSETS, sha256_of
 
-VERSIONS = {"survey": 4, "detect": 2, "track": 1, "observe": 2, "fit": 3, "paths": 1, "render": 1, "film": 3}
+VERSIONS = {
+    "survey": 5,
+    "detect": 2,
+    "track": 1,
+    "observe": 2,
+    "follow": 1,
+    "fit": 3,
+    "paths": 1,
+    "render": 1,
+    "film": 3,
+}
 """Raise a stage's number when the same input would give another result, so that users' results are renewed."""
-LABELLING_STAGES = ("survey", "detect", "track", "observe", "fit")
+LABELLING_STAGES = ("survey", "detect", "track", "observe", "follow", "fit")
 _WEIGHTS = {"world": ("pose_space.npz", "track_regressor.safetensors"), "paper": ("frame_regressor.safetensors",)}
 
 

@@ -1,20 +1,24 @@
-"""Sparse odometry with bundle adjustment, for a camera of fixed intrinsics that may travel or only turn.
+"""Sparse odometry, for a camera of fixed intrinsics that may travel or only turn. It may be a panorama.
 
-As in DPVO, a point is a pixel of the frame that first saw it, with an inverse depth, and the latest poses are adjusted
-in a sliding window. Inverse depth lets a point lie at infinity, so pure rotation is no special case.
+As in DPVO, a point is a ray of the frame that first saw it, with an inverse distance, and the latest poses are adjusted
+in a sliding window. Inverse distance lets a point lie at infinity, so pure rotation is no special case, and no first
+pair of frames is needed.
 """
 
+from copy import copy
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 from scipy.interpolate import make_interp_spline
 
 from dynacam.pipeline.geometry import rotations
-from dynacam.pipeline.geometry.cameras import Pinhole
+from dynacam.pipeline.geometry.cameras import Camera
 from dynacam.pipeline.labels import groups
-from dynacam.pipeline.odometry.fixed_centre import NOISE_PX
-from dynacam.pipeline.odometry.points import Sightings, working_scale
-from dynacam.pipeline.odometry.views import ANGLES_ONLY, View, fit_view, robust_cost
+from dynacam.pipeline.odometry.estimate import Agreement, CameraEstimate, Depths
+from dynacam.pipeline.odometry.points import Sightings, noise_px
+from dynacam.pipeline.odometry.views import fit_rotation, robust_cost
+from dynacam.pipeline.table import Table
 
 KEYFRAME_S = 0.13
 _WINDOW, _FINAL_WINDOW = 10, 40
@@ -25,39 +29,47 @@ _DEPTH_PRIOR, _STEP_PRIOR = 0.3, 3.0
 These weak priors fix the scale, and little else.
 """
 _MIN_FORWARD = 0.05
-"""Points that are less far in front of a camera than this, as `in_camera` scales them, are left out."""
-_MAX_INVERSE_DISTANCE, _DAMPING = 20, 1e-3
+"""Points that are less far along their observed ray than this, as `in_camera` scales them, are left out."""
+_MAX_INVERSE_DISTANCE, _DAMPING, _SETTLING_STEPS = 20, 1e-3, 8
+_RESTART_EVERY, _POOR_COST = 8, 1.3
+"""After every so many keyframes, a window with a greater cost than this is tried again."""
+_TRIAL_DIRECTIONS, _TRIAL_STEP, _MIN_USUAL = np.array([[0, 0, 1], [0, 0, -1], [1, 0, 0], [-1, 0, 0]]), 0.01, 0.05
+"""A trial starts with steps of this share of the points' usual distance, whose inverse counts as at least the last."""
 
 
 @dataclass(frozen=True)
-class Odometry:
-    """A camera's estimated path, and the points that it was estimated from."""
+class _Rays(Table):
+    """The sightings of points in the keyframes after their hosts."""
 
-    R_camera_world: np.ndarray
-    centre: np.ndarray
-    """(T, 3): the camera's position, at an arbitrary scale."""
-    cost: float
-    """The mean robust reprojection cost of a frame."""
-    sightings: Sightings
-    """The adjusted points' sightings in keyframes."""
-    inverse_depth: np.ndarray
-    """Each sighting's inverse depth along its own camera's axis, at the scale of `centre`."""
+    frame: np.ndarray
+    point: np.ndarray
+    R_ray_camera: np.ndarray
+    """(N, 3, 3): its last row is the observed ray."""
 
 
-class _Bundle:
+class Bundle:
     """The keyframes' poses and the points' inverse distances. A point's host is the keyframe that first saw it."""
 
-    def __init__(self, seen: Sightings, camera: Pinhole, keyframes: int) -> None:
-        """Start with every camera at the origin. Here `seen.frame` counts keyframes."""
-        self.camera, self.noise_px = camera, NOISE_PX * working_scale(camera.size)
-        _, first, point = np.unique(seen.point, return_index=True, return_inverse=True)
-        self.host, self.ray = seen.frame[first], camera.rays(seen.pixel[first])
-        self.seen = Sightings(seen.frame, point, seen.pixel).rows(seen.frame > self.host[point])
-        self.R, self.centre = np.tile(np.eye(3), (keyframes, 1, 1)), np.zeros((keyframes, 3))
-        self.inverse_distance = np.ones(len(first))
+    def __init__(self, points: Sightings, camera: Camera, time_s: np.ndarray) -> None:
+        """Start with every camera at the origin."""
+        firsts = np.unique((time_s - time_s[0]) // KEYFRAME_S, return_index=True)[1]
+        self.points, self.time_s, self.keys = points, time_s, np.union1d(firsts, [len(time_s) - 1])
+        in_keys = points.in_frames(self.keys)
+        self._ids, self._first, point = np.unique(in_keys.point, return_index=True, return_inverse=True)
+        self.sightings = Sightings(in_keys.frame, point, in_keys.pixel)
+        """Here `frame` counts keyframes, and `point` counts the points that they see."""
+        self.host = in_keys.frame[self._first]
+        self.R, self.centre = np.tile(np.eye(3), (len(self.keys), 1, 1)), np.zeros((len(self.keys), 3))
+        self.inverse_distance = np.ones(len(self.host))
         """Each point's inverse distance from its host, along its ray."""
+        self.use_lens(camera)
 
-    def between(self, start: int, stop: int) -> Sightings:
+    def use_lens(self, camera: Camera) -> None:
+        frame, point, rays = self.sightings.frame, self.sightings.point, camera.rays(self.sightings.pixel)
+        self.camera, self.noise_rad, self.ray = camera, noise_px(camera) / camera.px_per_rad, rays[self._first]
+        self.seen = _Rays(frame, point, rotations.look_along(rays)).rows(frame > self.host[point])
+
+    def between(self, start: int, stop: int) -> _Rays:
         return self.seen.rows(np.arange(*np.searchsorted(self.seen.frame, [start, stop])))
 
     def directions(self, point: np.ndarray, centre: np.ndarray) -> np.ndarray:
@@ -66,16 +78,20 @@ class _Bundle:
         ray_world = rotations.rotate(self.R[host].mT, self.ray[point])
         return ray_world + self.inverse_distance[point, None] * (self.centre[host] - centre)
 
-    def in_camera(self, seen: Sightings) -> np.ndarray:
+    def in_camera(self, seen: _Rays) -> np.ndarray:
         return rotations.rotate(self.R[seen.frame], self.directions(seen.point, self.centre[seen.frame]))
+
+    def _turn(self, frame: int) -> None:
+        """Fit a keyframe's rotation to its points, given its centre."""
+        seen = self.between(frame, frame + 1)
+        rays_world = rotations.unit(self.directions(seen.point, self.centre[frame]))
+        self.R[frame] = fit_rotation(self.R[frame - 1], rays_world, seen.R_ray_camera[:, 2], self.noise_rad)[0]
 
     def extend(self, frame: int) -> None:
         """Initialise a new keyframe: its centre by constant velocity, and its rotation by fitting its points."""
         seen = self.between(frame, frame + 1)
         self.centre[frame] = 2 * self.centre[frame - 1] - self.centre[max(frame - 2, 0)]
-        rays, view = self.directions(seen.point, self.centre[frame]), View(self.camera, self.R[frame - 1])
-        view, _ = fit_view(view, rays, seen.pixel, np.ones(len(seen)), ANGLES_ONLY, self.noise_px)
-        self.R[frame] = view.R_camera_world
+        self._turn(frame)
         # Points that are seen for the second time start at the older points' median.
         older = self.inverse_distance[seen.point[self.host[seen.point] < frame - 1]]
         self.inverse_distance[seen.point[self.host[seen.point] == frame - 1]] = np.median(older) if len(older) else 1.0
@@ -83,21 +99,22 @@ class _Bundle:
     def adjust(self, start: int, stop: int) -> None:
         """Take one Gauss-Newton step for the keyframes in this range, and for the points that they see.
 
-        The residual is (pixel − projection) / noise, with a Cauchy weight. Each pose has six unknowns: a rotation, then
-        a centre. The points are eliminated by the Schur complement.
+        The residual is the point's offset from its observed ray over the noise, with a Cauchy weight. Each pose has six
+        unknowns: a rotation, then a centre. The points are eliminated by the Schur complement.
         """
         seen = self.between(max(start - _WINDOW, 0), stop)
-        seen = seen.rows(self.in_camera(seen)[:, 2] > _MIN_FORWARD)
+        seen = seen.rows(np.vecdot(self.in_camera(seen), seen.R_ray_camera[:, 2]) > _MIN_FORWARD)
         if not len(seen):
             return
         points, point = np.unique(seen.point, return_inverse=True)
         host, R, local, count = self.host[seen.point], self.R[seen.frame], self.in_camera(seen), stop - start
-        error = (seen.pixel - self.camera.project(local)) / self.noise_px
+        along = rotations.rotate(seen.R_ray_camera, local)
+        error = -along[:, :2] / along[:, 2:] / self.noise_rad
         weight = 1 / np.sqrt(1 + np.square(error).sum(1) / 4)[:, None]
 
         # The weighted projection's derivatives, by the point in the camera and then by each unknown.
-        project = np.concatenate([np.tile(np.eye(2), (len(seen), 1, 1)), -local[:, :2, None] / local[:, 2:, None]], 2)
-        project *= (self.camera.K.diagonal()[:2] * weight / local[:, 2:] / self.noise_px)[..., None]
+        project = np.concatenate([np.tile(np.eye(2), (len(seen), 1, 1)), -along[:, :2, None] / along[:, 2:, None]], 2)
+        project = project @ seen.R_ray_camera * (weight / along[:, 2:] / self.noise_rad)[..., None]
         by_centre = project @ R * self.inverse_distance[seen.point, None, None]
         by_host_turn = project @ R @ self.R[host].mT @ rotations.skew(self.ray[seen.point])
         by_inverse_distance = rotations.rotate(project @ R, self.centre[host] - self.centre[seen.frame])
@@ -132,35 +149,77 @@ class _Bundle:
         self.R[start:stop] = rotations.exp(step[:, :3]) @ self.R[start:stop]
         self.centre[start:stop] += step[:, 3:]
 
+    def _cost(self, start: int, stop: int) -> float:
+        seen = self.between(start, stop)
+        error_rad = np.linalg.norm(rotations.unit(self.in_camera(seen)) - seen.R_ray_camera[:, 2], axis=1)
+        return robust_cost(error_rad, np.ones(len(seen)), self.noise_rad)
 
-def odometry(seen: Sightings, camera: Pinhole, time_s: np.ndarray) -> Odometry:
-    """Estimate the camera's pose in every frame from tracked points. The world is the first frame's camera."""
-    keys = np.unique(np.r_[np.unique((time_s - time_s[0]) // KEYFRAME_S, return_index=True)[1], len(time_s) - 1])
-    in_keys = seen.rows(np.isin(seen.frame, keys))
-    bundle = _Bundle(Sightings(np.searchsorted(keys, in_keys.frame), in_keys.point, in_keys.pixel), camera, len(keys))
-    for frame in range(1, len(keys)):
-        bundle.extend(frame)
-        for _ in range(2):
-            bundle.adjust(max(frame + 1 - _WINDOW, 1), frame + 1)
-        if frame % _FINAL_WINDOW == 0 or frame == len(keys) - 1:
-            for _ in range(8):
-                bundle.adjust(max(frame + 1 - _FINAL_WINDOW, 1), frame + 1)
+    def _restarted(self, start: int, stop: int, direction: np.ndarray) -> Self:
+        """Solve some keyframes again, starting from steady travel in a direction of the camera before them."""
+        trial, fresh = copy(self), (self.host >= start - 1) & (self.host < stop)
+        trial.R, trial.centre, trial.inverse_distance = self.R.copy(), self.centre.copy(), self.inverse_distance.copy()
+        older = self.inverse_distance[self.between(start - 1, start).point]
+        trial.inverse_distance[fresh] = usual = max(np.median(older), _MIN_USUAL) if len(older) else 1.0
+        for frame in range(start, stop):
+            trial.centre[frame] = trial.centre[frame - 1] + direction @ self.R[start - 1] * _TRIAL_STEP / usual
+            trial._turn(frame)
+        for _ in range(_SETTLING_STEPS):
+            trial.adjust(start, stop)
+        return trial
 
-    # Between keyframes the centre is interpolated, and the rotation fitted.
-    centre = make_interp_spline(time_s[keys], bundle.centre, k=min(len(keys) - 1, 1))(time_s)
-    R, point_ids, costs = np.tile(np.eye(3), (len(time_s), 1, 1)), np.unique(in_keys.point), [0.0]
-    by_frame = groups(seen.frame)
-    for frame in range(1, len(time_s)):
-        own = seen.rows(by_frame.get(frame, np.zeros(0, int)))
-        own = own.rows(np.isin(own.point, point_ids, kind="table"))
-        point, key = np.searchsorted(point_ids, own.point), np.searchsorted(keys, frame, "right") - 1
-        weight, view = (keys[bundle.host[point]] < frame).astype(float), View(camera, bundle.R[key])
-        view, distance = fit_view(
-            view, bundle.directions(point, centre[frame]), own.pixel, weight, ANGLES_ONLY, bundle.noise_px
-        )
-        R[frame] = view.R_camera_world
-        costs.append(robust_cost(distance, weight, bundle.noise_px))
-    adjusted = bundle.seen
-    inverse_depth = bundle.inverse_distance[adjusted.point] / np.maximum(bundle.in_camera(adjusted)[:, 2], 1e-3)
-    sightings = Sightings(keys[adjusted.frame], adjusted.point, adjusted.pixel)
-    return Odometry(R, centre, float(np.mean(costs)), sightings, inverse_depth)
+    def travel(self) -> Self:
+        """Give the bundle with the keyframes' poses, which are found one after the other.
+
+        A turn and a move across the view look alike at first, so a poorly explained window is tried from other starts.
+        """
+        bundle, last = self, len(self.keys) - 1
+        for frame in range(1, last + 1):
+            window = max(frame + 1 - _WINDOW, 1), frame + 1
+            bundle.extend(frame)
+            for _ in range(2):
+                bundle.adjust(*window)
+            if (frame % _RESTART_EVERY == 0 or frame == last) and bundle._cost(*window) > _POOR_COST:
+                trials = [bundle._restarted(*window, direction) for direction in _TRIAL_DIRECTIONS]
+                bundle = min([bundle, *trials], key=lambda trial: trial._cost(*window))
+            if frame % _FINAL_WINDOW == 0 or frame == last:
+                for _ in range(_SETTLING_STEPS):
+                    bundle.adjust(max(frame + 1 - _FINAL_WINDOW, 1), frame + 1)
+        return bundle
+
+    def triangulate(self) -> None:
+        """Give each point the inverse distance ρ that minimises Σ |observed ray × (ray + ρ · baseline)|²."""
+        seen, host = self.seen, self.host[self.seen.point]
+        across = seen.R_ray_camera[:, :2] @ self.R[seen.frame]
+        ray = rotations.rotate(across @ self.R[host].mT, self.ray[seen.point])
+        baseline = rotations.rotate(across, self.centre[host] - self.centre[seen.frame])
+        mixed, squared = (np.bincount(seen.point, np.vecdot(baseline, v), len(self.host)) for v in (ray, baseline))
+        self.inverse_distance = np.clip(-mixed / (squared + 1e-12), 0, None)
+
+    def estimate(self, T_world_camera: np.ndarray | None = None) -> CameraEstimate:
+        """Give every frame its camera, unless those are given. Centres are interpolated, and rotations fitted."""
+        time_s, frames = self.time_s, len(self.time_s)
+        centre = make_interp_spline(time_s[self.keys], self.centre, k=3 if len(self.keys) > 3 else 1)(time_s)
+        R = self.R[np.searchsorted(self.keys, np.arange(frames), "right") - 1]
+        if T_world_camera is not None:
+            R, centre = T_world_camera[:, :3, :3].mT, T_world_camera[:, :3, 3]
+
+        known = self.points.rows(np.isin(self.points.point, self._ids, kind="table"))
+        point, rays = np.searchsorted(self._ids, known.point), self.camera.rays(known.pixel)
+        by_frame, errors_rad = groups(known.frame), []
+        for frame in range(1, frames):
+            rows = by_frame.get(frame, np.zeros(0, int))
+            rows = rows[self.keys[self.host[point[rows]]] < frame]
+            rays_world = rotations.unit(self.directions(point[rows], centre[frame]))
+            if T_world_camera is None:
+                R[frame] = fit_rotation(R[frame], rays_world, rays[rows], self.noise_rad)[0]
+            errors_rad.append(np.linalg.norm(rays_world @ R[frame].T - rays[rows], axis=1))
+
+        local = self.in_camera(self.seen)
+        inverse_distance = self.inverse_distance[self.seen.point] / np.maximum(np.linalg.norm(local, axis=1), 1e-3)
+        depths = Depths(self.keys[self.seen.frame], self.seen.R_ray_camera[:, 2], inverse_distance)
+        return CameraEstimate(self.camera, R, centre, Agreement.of([e / self.noise_rad for e in errors_rad]), depths)
+
+
+def odometry(seen: Sightings, camera: Camera, time_s: np.ndarray) -> CameraEstimate:
+    """Estimate the camera's pose in every frame from tracked points, with no adjustment of the whole."""
+    return Bundle(seen, camera, time_s).travel().estimate()

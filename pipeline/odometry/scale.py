@@ -3,41 +3,45 @@
 import numpy as np
 
 from dynacam.pipeline.geometry import rotations
-from dynacam.pipeline.geometry.cameras import Pinhole
 from dynacam.pipeline.labels import Labels, groups
-from dynacam.pipeline.odometry.bundle import Odometry
+from dynacam.pipeline.odometry.estimate import Depths
 from dynacam.pipeline.reprojection import moved_rows
 from dynacam.pipeline.skeleton import SOLES
 
-_NEIGHBOURS = 24
-"""The ground's plane is fitted to this many tracked points around a foot."""
+_NEIGHBOURS, _WALL_FACTOR = 24, 4
+"""The ground's plane is fitted to this many tracked points around a foot. Those above it count as so much further."""
 _STRIDE_S = 1.0
 
 
-def scale_by_feet(found: Odometry, people: Labels, camera: Pinhole) -> float:
-    """Return the metres per odometry unit that put the ground at the depth of people's feet, or 0 if unknown.
+def ground_at_feet(depths: Depths, frame: np.ndarray, foot_m: np.ndarray) -> np.ndarray:
+    """Give the metres per odometry unit that put the ground at each foot (N, 3), or NaN where too few points show it.
 
-    `people` are given in each frame's camera. Over a plane, inverse depth is an affine function of the pixel, so a
-    robust fit to the points around the lowest foot gives the ground's inverse depth there.
+    The feet are in their frames' cameras. Over a plane, inverse distance is a linear function of the unit ray, so a
+    robust fit to the points around a foot gives the ground's inverse distance there.
     """
-    soles = people["keypoints_world"][:, SOLES].astype(float)
-    feet = soles[np.arange(len(people)), np.nan_to_num(soles[..., 1]).argmax(1)]
-    pixels, by_frame, ratios = camera.project(feet), groups(found.sightings.frame), []
-    for row in np.flatnonzero(np.isfinite(pixels[:, 0]) & np.isin(people.frame, list(by_frame))):
-        rows = by_frame[people.frame[row]]
-        offsets = (found.sightings.pixel[rows] - pixels[row]) * feet[row, 2] / camera.px_per_rad
+    by_frame, scales = groups(depths.frame), np.full(len(frame), np.nan)
+    for row in np.flatnonzero(np.isfinite(foot_m[:, 0]) & np.isin(frame, list(by_frame))):
+        rows, distance_m = by_frame[frame[row]], np.linalg.norm(foot_m[row])
+        rays = depths.ray[rows] @ rotations.look_along(foot_m[row] / distance_m).T
         # What lies above the feet in the picture may well be a wall.
-        near = np.argsort(np.linalg.norm(offsets * np.where(offsets[:, 1:] < 0, [1, 4], 1), axis=1))[:_NEIGHBOURS]
+        offsets = (rays - [0, 0, 1]) * np.where(rays[:, 1:2] < 0, [1, _WALL_FACTOR, 1], 1)
+        near = np.argsort(np.linalg.norm(offsets, axis=1))[:_NEIGHBOURS]
         if len(near) < _NEIGHBOURS:
             continue
-        design = np.column_stack([offsets[near], np.ones(len(near))])
-        values, weight = found.inverse_depth[rows[near]], np.ones(len(near))
+        design, values, weight = rays[near], depths.inverse_distance[rows[near]], np.ones(len(near))
         for _ in range(4):
             plane = np.linalg.lstsq(design * weight[:, None], values * weight)[0]
             residual = np.abs(design @ plane - values)
             weight = 1 / (1 + np.square(residual / (np.median(residual) + 1e-9)))
-        ratios.append(plane[2] * feet[row, 2])
-    return max(float(np.median(ratios)), 0.0) if ratios else 0.0
+        scales[row] = plane[2] * distance_m
+    return scales
+
+
+def scale_by_feet(depths: Depths, people: Labels) -> float:
+    """Return the median scale that puts the ground at people's lowest feet, or 0. They are in each frame's camera."""
+    soles = people["keypoints_world"][:, SOLES].astype(float)
+    scales = ground_at_feet(depths, people.frame, soles[np.arange(len(people)), np.nan_to_num(soles[..., 1]).argmax(1)])
+    return max(float(np.nanmedian(scales)), 0.0) if np.isfinite(scales).any() else 0.0
 
 
 def scale_by_least_motion(T_camera_world: np.ndarray, people: Labels) -> float:

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from dynacam.pipeline.geometry import rotations
-from dynacam.pipeline.geometry.cameras import Pinhole, Size
+from dynacam.pipeline.geometry.cameras import Camera, Pinhole, Size
 
-ANGLES_ONLY, TURNING, SLIDING = [0, 1, 2], [0, 1, 2, 3], [3, 4, 5]
+TURNING, SLIDING = [0, 1, 2, 3], [3, 4, 5]
 """Which of a view's six parameters are free: three angles (0 to 2), the log of the zoom (3) and two shifts (4, 5)."""
 _MIN_POINTS = 8
 _ITERATIONS = 5
@@ -20,7 +20,7 @@ _MAX_ERROR_SIGMAS = 10
 class View:
     """One frame's intrinsics and rotation."""
 
-    camera: Pinhole
+    camera: Camera
     R_camera_world: np.ndarray
 
     def rays_world(self, pixels: np.ndarray) -> np.ndarray:
@@ -31,11 +31,17 @@ class View:
 
     def changed(self, by: np.ndarray) -> View:
         """Apply a step (6,): an axis-angle, the log of a zoom about the image's centre, and a shift in pixels."""
+        assert isinstance(self.camera, Pinhole)
         K, middle = self.camera.K.copy(), (np.array(self.camera.size) - 1) / 2
         K[:2, 2] -= middle
         K[:2] *= np.exp(by[3])
         K[:2, 2] += middle + by[4:]
         return View(Pinhole(K, self.camera.size), rotations.exp(by[:3]) @ self.R_camera_world)
+
+
+def _background_weight(error: np.ndarray, usual: float, noise: float) -> np.ndarray:
+    """Give Geman and McClure's weights: what moves differently from most of the picture is not background."""
+    return 1 / (1 + (error / max(usual, noise)) ** 2) ** 2
 
 
 def fit_view(
@@ -52,6 +58,7 @@ def fit_view(
     if np.count_nonzero(weight) < _MIN_POINTS:
         return view, distance
     for iteration in range(_ITERATIONS):
+        assert isinstance(view.camera, Pinhole)
         rays = rays_world @ view.R_camera_world.T
         (x, y), found = (rays[:, :2] / rays[:, 2:]).T, view.camera.project(rays)
         jacobian = np.empty((2, 6, len(x)))
@@ -59,15 +66,31 @@ def fit_view(
         jacobian[:, :3] *= view.camera.K.diagonal()[:2, None, None]
         jacobian[:, 3], jacobian[:, 4:] = (found - (np.array(view.camera.size) - 1) / 2).T, np.eye(2)[..., None]
         error = pixels - found
-        # Geman-McClure weights: what moves differently from most of the picture is not background.
         apart = np.linalg.norm(error - (np.median(error[weight > 0], axis=0) if iteration == 0 else 0), axis=1)
-        robust_weight = weight / (1 + (apart / max(np.median(apart[weight > 0]), noise_px)) ** 2) ** 2
+        robust_weight = weight * _background_weight(apart, np.median(apart[weight > 0]), noise_px)
         columns = np.hstack(list(jacobian[:, free]))
         weighted, step = columns * np.tile(robust_weight, 2), np.zeros(6)
         step[free] = np.linalg.solve(weighted @ columns.T + 1e-9 * np.eye(len(free)), weighted @ error.T.ravel())
         view = view.changed(step)
     distance[ahead] = np.linalg.norm(pixels - view.project(rays_world), axis=1)
     return view, distance
+
+
+def fit_rotation(
+    R: np.ndarray, rays_world: np.ndarray, rays: np.ndarray, noise_rad: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """Find the rotation that takes unit rays (N, 3) in the world to those that a camera saw, by robust Kabsch steps.
+
+    Return it with each ray's error in radians. With too few rays, it is `R` and all errors are infinite.
+    """
+    if len(rays) < _MIN_POINTS:
+        return R, np.full(len(rays), np.inf)
+    error = rays - rays_world @ R.T
+    apart = np.linalg.norm(error - np.median(error, axis=0), axis=1)
+    for _ in range(_ITERATIONS):
+        R = rotations.nearest(rays.T * _background_weight(apart, np.median(apart), noise_rad) @ rays_world)
+        apart = np.linalg.norm(rays - rays_world @ R.T, axis=1)
+    return R, apart
 
 
 def robust_cost(distance_px: np.ndarray, weight: np.ndarray, noise_px: float) -> float:

@@ -21,7 +21,7 @@ ShotFrames = Annotated[int, Field(ge=10, le=10_000)]
 # fmt: off
 LayoutName = Literal[
     "panorama", "street", "plaza", "solo", "waist_up", "counter", "poster", "seated", "upright", "low_resolution",
-    "sitting_down", "stairs", "children", "dissolve",
+    "sitting_down", "stairs", "children", "dissolve", "travelling_panorama",
 ]
 # fmt: on
 

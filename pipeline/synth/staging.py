@@ -20,7 +20,7 @@ from dynacam.pipeline.synth.scene import R_LEVEL_SCENE, Actor, Prop, Scene
 from dynacam.pipeline.synth.situations import SITUATIONS
 from dynacam.pipeline.synth.stage import Stage
 
-TRAVELS = ("dolly", "orbit", "walking")
+TRAVELS = ("dolly", "orbit", "walking", "forward")
 _SPECIAL_ACTS = ("glide", "platform", "jump", "sit", "lie")
 _ORBIT_RAD_S, _MAX_TRAVEL_M = 0.2, 4.0
 _STEP_HZ, _BOB_M = 1.8, 0.025
@@ -53,9 +53,12 @@ def _travel(
     if how == "orbit":
         return target + rotations.exp(np.outer(side * _ORBIT_RAD_S * time_s, UP)) @ (start - target)
     reach_m = min(rng.uniform(0.6, 1.0) * time_s[-1], _MAX_TRAVEL_M)
-    line = start + np.outer(time_s / time_s[-1], reach_m * rotations.unit(np.array([side, 0, rng.uniform(-0.5, 0.5)])))
+    sideways = np.array([side, 0, rng.uniform(-0.5, 0.5)])
+    line = start + np.outer(
+        time_s / time_s[-1], reach_m * rotations.unit(sideways[::-1] * side if how == "forward" else sideways)
+    )
     step = 2 * np.pi * _STEP_HZ * time_s
-    return line + (how == "walking") * _BOB_M * np.column_stack([np.sin(step / 2), np.sin(step), 0 * step])
+    return line + (how != "dolly") * _BOB_M * np.column_stack([np.sin(step / 2), np.sin(step), 0 * step])
 
 
 def _crowd(stage: Stage, name: str) -> None:
@@ -82,7 +85,7 @@ def _crowd(stage: Stage, name: str) -> None:
     walker = actors[0].motion.root_m[len(time_s) // 3] * [1, 0, 1]
     spots = [walker - 1.2 * rotations.unit(walker)] if layout.people > 1 and variant % 2 else []
     sizes = [np.array([rng.uniform(0.6, 0.9), 3.2, 0.25])] * len(spots)
-    if name == "travelling":
+    if layout.travels:
         spots += list(rng.uniform([-9, 0, 3], [9, 0, 16], (14, 3)))
         sizes += list(rng.uniform([0.3, 0.4, 0.3], [1.0, 2.5, 1.0], (14, 3)))
     for spot, size in zip(spots, sizes, strict=True):
@@ -100,8 +103,11 @@ def compose(
     layout = LAYOUTS[name]
     position = np.tile(UP * rng.uniform(*layout.camera_height_m), (len(time_s), 1))
     target = np.array([0, layout.aim_height_m, np.mean(layout.distance_m)])
-    if name == "travelling":
-        position = _travel(TRAVELS[variant % len(TRAVELS)], time_s, position[0], target, rng)
+    how = TRAVELS[variant % len(TRAVELS)]
+    if layout.travels:
+        position = _travel(how, time_s, position[0], target, rng)
+    if layout.travels and how == "forward":
+        target = target + (position - position[0]) * [1, 0, 1]
     camera: Camera = Equirect(layout.size)
     R = np.tile(rotations.from_angles(0, *rng.normal(0, 0.015, 2)) @ R_LEVEL_SCENE, (len(time_s), 1, 1))
     if layout.fov_deg is not None:
@@ -109,6 +115,8 @@ def compose(
             intrinsics(focal_from_fov(rng.uniform(*layout.fov_deg), layout.size[0]), layout.size), layout.size
         )
         R = rotations.look_along((target - position) @ R_LEVEL_SCENE, rng.normal(0, 0.015)) @ R_LEVEL_SCENE
+    elif layout.travels:
+        R = R @ rotations.exp(np.outer(rng.normal(0, _ORBIT_RAD_S) * time_s, UP))
 
     floor_plan = FloorPlan(layout, camera, R, position, rng)
     stage = Stage(layout, variant, time_s, camera, R[0], position[0], floor_plan, material.motions, body, rng)

@@ -49,13 +49,12 @@ class ShotFootage:
     shot: Shot
     survey: Survey = field(compare=False)
     """It follows from the footage, so cache keys leave it out."""
-    camera_moves: bool = False
 
     @classmethod
     def of_clip(cls, footage: Footage, size: Size, time_s: np.ndarray) -> Self:
         """Take a whole flat video as one shot from a moving camera, without a survey."""
-        shot, no_drift = Shot(0, len(time_s), None), np.tile(np.eye(3), (len(time_s), 1, 1))
-        return cls(footage, shot, Survey(size, False, "given", time_s, no_drift, [shot]), camera_moves=True)
+        shot, no_drift = Shot(0, len(time_s), None, camera_moves=True), np.tile(np.eye(3), (len(time_s), 1, 1))
+        return cls(footage, shot, Survey(size, False, "given", time_s, no_drift, [shot]))
 
     @property
     def time_s(self) -> np.ndarray:

@@ -10,6 +10,9 @@ from dynacam.pipeline.video.cuts import CutFinder
 from dynacam.pipeline.video.dissolves import DissolveFinder
 from dynacam.pipeline.video.fades import fades, spread_levels
 
+_MOVING_PX = 1.0
+"""The background moves if it shifts by more than this from one thumbnail to the next."""
+
 
 class Part(NamedTuple):
     """The frames from `start` up to `stop`."""
@@ -37,12 +40,18 @@ class ShotFinder:
         self._dissolves.add(grey)
         self._spread_levels.append(spread_levels(grey))
 
-    def parts(self) -> list[Part]:
-        """Return parts that cover the video. A quick dissolve also looks like a cut, but is one part."""
+    def parts(self, shift_px: np.ndarray) -> list[Part]:
+        """Return parts that cover the video. A quick dissolve also looks like a cut, but is one part.
+
+        `shift_px` is each frame's, as in `Step`. A change through which the background is seen to move is a pan.
+        """
+        moves = shift_px > _MOVING_PX
+        panning = moves & (np.roll(moves, 1) | np.roll(moves, -1))
+        transitions = [(a, b) for a, b in self._cuts.transitions() if np.isnan(shift_px[a:b]).any() or not panning[a:b].any()]
         blended = self._mask([*self._dissolves.dissolves(), *fades(np.array(self._spread_levels))])
-        between_views = self._mask(self._cuts.transitions())
+        between_views = self._mask(transitions)
         gradual = blended | between_views
-        cuts = [cut for cut in self._cuts.cuts() if not gradual[cut]]
+        cuts = [cut for cut in self._cuts.cuts() if not (gradual[cut] or panning[cut])]
         bounds = sorted({0, *cuts, *(np.flatnonzero(np.diff(gradual)) + 1).tolist(), len(gradual)})
         return [Part(a, b, bool(blended[a:b].any()), bool(between_views[a:b].any())) for a, b in pairwise(bounds)]
 

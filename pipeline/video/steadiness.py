@@ -35,6 +35,8 @@ class Step:
     """The share of corners that moved in some other way. Parallax makes it large."""
     lost: bool = False
     """Whether the background had enough corners, but could not be followed."""
+    shift_px: float = np.nan
+    """How far its corners moved, in the median. It is NaN if they were not followed."""
 
 
 class BackgroundTracker:
@@ -100,8 +102,10 @@ class BackgroundTracker:
             return None
         # A turning lens moves the picture's edge a little further than its middle.
         stray = residual > 2 * _AGREE_PX + 0.1 * np.median(np.linalg.norm(after - before, axis=1))
-        step = Step(model @ np.linalg.inv(self._model), 0.0 if fixed else float(stray.mean()))
-        self._model, self._moved, self._age = model, self._apply(model, self._corners), self._age + 1
+        expected = self._apply(model, self._corners)
+        shift_px = float(np.median(np.linalg.norm(expected - self._moved, axis=1)))
+        step = Step(model @ np.linalg.inv(self._model), 0.0 if fixed else float(stray.mean()), shift_px=shift_px)
+        self._model, self._moved, self._age = model, expected, self._age + 1
         return step
 
     def _only_a_crowd_moves(self, before: np.ndarray, after: np.ndarray) -> bool:

@@ -21,6 +21,8 @@ MAX_DRIFT = 0.025
 """How far a flat picture may wander, as a share of its longer side: 1.5° of a 60° lens."""
 MAX_TURN_DEG = 1.5
 MAX_ZOOM = 0.015
+_FULL_LIMITS_S, _LEAST_LIMIT_SHARE = 3.0, 0.1
+"""A briefer shot is allowed less in proportion, down to this share, so that no piece of a moving shot passes as fixed."""
 MIN_SHOT_FRAMES = 5
 _THUMBNAIL_PX = 480
 
@@ -32,6 +34,7 @@ class Shot:
     start: int
     stop: int
     rejection: str | None
+    camera_moves: bool = False
 
 
 @dataclass(frozen=True)
@@ -65,27 +68,18 @@ def _drift(steps: list[Step]) -> np.ndarray:
     return np.where(np.isclose(drift, np.eye(3), atol=1e-7).all((1, 2), keepdims=True), np.eye(3), drift)
 
 
-def _rejection(steps: list[Step], drift: np.ndarray, size: Size, panoramic: bool) -> str | None:
-    """Say why a shot cannot be labelled, or give None if its camera stands still."""
-    if len(steps) < MIN_SHOT_FRAMES:
-        return f"too short: {len(steps)} of the {MIN_SHOT_FRAMES} frames that a shot needs"
-    advice = "; only a fixed camera can be labelled, so cut out a steady part or film from a tripod"
-    if panoramic:
-        turn_deg = np.degrees(np.linalg.norm(rotations.log(drift), axis=-1).max())
-        if turn_deg > MAX_TURN_DEG:
-            return f"the camera moves: it turns by {turn_deg:.1f}°{advice}"
-    else:
-        pixels = sample_pixels(size)
-        moved = mapped(drift, pixels)
-        wander = np.linalg.norm(moved - pixels, axis=-1).mean(1).max() / max(size)
-        zoom = np.percentile(np.abs(np.linalg.norm(moved.std(1), axis=-1) / np.linalg.norm(pixels.std(0)) - 1), 95)
-        if not wander <= MAX_DRIFT:
-            return f"the camera moves: the background shifts by {wander:.0%} of the picture{advice}"
-        if zoom > MAX_ZOOM:
-            return f"the camera moves: it zooms or travels, scaling the background by {zoom:.0%}{advice}"
+def _moves(steps: list[Step], drift: np.ndarray, size: Size, panoramic: bool, duration_s: float) -> bool:
+    """Say whether a shot's camera moves by more than a tripod would let it."""
+    share = np.clip(duration_s / _FULL_LIMITS_S, _LEAST_LIMIT_SHARE, 1)
     if np.mean([step.stray > 0.35 or step.lost for step in steps[1:]]) > 0.3:
-        return f"the camera moves: the background does not hold still{advice}"
-    return None
+        return True
+    if panoramic:
+        return bool(np.degrees(np.linalg.norm(rotations.log(drift), axis=-1).max()) > share * MAX_TURN_DEG)
+    pixels = sample_pixels(size)
+    moved = mapped(drift, pixels)
+    wander = np.linalg.norm(moved - pixels, axis=-1).mean(1).max() / max(size)
+    zoom = np.percentile(np.abs(np.linalg.norm(moved.std(1), axis=-1) / np.linalg.norm(pixels.std(0)) - 1), 95)
+    return not (wander <= share * MAX_DRIFT and zoom <= share * MAX_ZOOM)
 
 
 def survey(video: Video, given: Given | None = None, threads: int = 1, progress: Progress = silent) -> Survey:
@@ -108,12 +102,18 @@ def survey(video: Video, given: Given | None = None, threads: int = 1, progress:
         raise InputError(f"{video.path.name} is a single picture; give a video, or the folder that holds its frames")
 
     shots, drifts, backgrounds = [], [], []
-    for start, stop, blended, between_views in shot_finder.parts():
+    for start, stop, blended, between_views in shot_finder.parts(np.array([step.shift_px for step in steps])):
         drifts.append(_drift(steps[start:stop]))
-        rejection = "a dissolve or a fade" if blended else _rejection(steps[start:stop], drifts[-1], small, panoramic)
-        if rejection is None and between_views:
-            rejection = "a transition between two views"
-        shots.append(Shot(start, stop, rejection))
+        if blended:
+            shots.append(Shot(start, stop, "a dissolve or a fade"))
+        elif stop - start < MIN_SHOT_FRAMES:
+            shots.append(
+                Shot(start, stop, f"too short: {stop - start} of the {MIN_SHOT_FRAMES} frames that a shot needs")
+            )
+        elif _moves(steps[start:stop], drifts[-1], small, panoramic, times[stop - 1] - times[start]):
+            shots.append(Shot(start, stop, None, camera_moves=True))
+        else:
+            shots.append(Shot(start, stop, "a transition between two views" if between_views else None))
         own = samples[math.ceil(start / MIN_SHOT_FRAMES) : math.ceil(stop / MIN_SHOT_FRAMES)]
         backgrounds.append(scenes.background_of(own or samples[-1:]))
     drift = np.concatenate(drifts)

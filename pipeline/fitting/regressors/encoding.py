@@ -38,7 +38,9 @@ class Sightings(NamedTuple):
     cue_depth_m: Tensor
     """(N, T, P): the pose model's own depth of each point behind the hips, or NaN."""
     previous_axis_xy: Tensor
-    """(N, T, 2): where the axis of the previous frame's view meets this one's image plane."""
+    """(N, T, 2): where the axis of the previous frame's view meets this one's image plane, at the person's distance."""
+    camera_growth: Tensor
+    """(N, T): the logarithm of the factor by which the camera's own known travel has enlarged the person since then."""
     step_s: Tensor
     """(N, T): the time since the previous frame."""
     lens_known: Tensor
@@ -81,7 +83,8 @@ def track_features(seen: Sightings) -> Tensor:
     follows = (count > 0) & F.pad(count > 0, (1, -1))
     per_s = (follows / seen.step_s)[..., None]
     travel = (centre - centre.roll(1, 1))[:, :, 0] - seen.previous_axis_xy
-    motion = torch.cat([_TRAVEL_GAIN_S * travel / radius, (radius / radius.roll(1, 1)).log()], -1) * per_s
+    growth = (radius / radius.roll(1, 1)).log() - seen.camera_growth[..., None]
+    motion = torch.cat([_TRAVEL_GAIN_S * travel / radius, growth], -1) * per_s
     lens_known = seen.lens_known[:, None, None].expand_as(radius)
     parts = [
         *_of_each_frame(offsets / radius[..., None], confidence, seen.cue_depth_m),

@@ -125,6 +125,7 @@ def sample(captures: Captures, count: int, frames: int) -> Batch:
         confidence=estimated.confidence,
         cue_depth_m=estimated.cue_depth_m,
         previous_axis_xy=_rotated(R_view_world, R_view_world[:, :, 2].roll(1, 1))[..., :2] * zoom,
+        camera_growth=torch.zeros(count, frames),
         step_s=step_s.expand(count, frames),
         lens_known=chance(count, _LENS_KNOWN_CHANCE),
         exists=exists,

@@ -28,17 +28,21 @@ class Reduced:
         return np.asarray(self._frames[..., -1] - self._frames[..., :-1] @ shared_step)
 
 
-def solve_together(systems: list[Reduced], common_prior: np.ndarray, common_bias: float) -> list[np.ndarray]:
+def solve_together(
+    systems: list[Reduced], common_prior: np.ndarray, common_bias: np.ndarray | float
+) -> list[np.ndarray]:
     """Give each sequence's shared step, where the last C shared unknowns are common to all sequences.
 
     `common_prior` (C, C + 1) holds the normal equations of a prior on those. However long the sequences are, they
-    fix the common unknowns no better than `common_bias`: their information H becomes (I + common_bias² H)⁻¹ H.
+    fix the common unknowns no better than `common_bias`: their information H becomes (I + H common_bias²)⁻¹ H.
     """
     own = len(systems[0].equations) - len(common_prior)
     solved = [np.linalg.solve(s.equations[:own, :own], s.equations[:own, own:]) for s in systems]
     parts = [s.equations[own:, own:] - s.equations[own:, :own] @ x for s, x in zip(systems, solved, strict=True)]
     information = np.sum(parts, 0)
-    total = common_prior + np.linalg.solve(np.eye(len(information)) + common_bias**2 * information[:, :-1], information)
+    total = common_prior + np.linalg.solve(
+        np.eye(len(information)) + information[:, :-1] * np.square(common_bias), information
+    )
     common = np.linalg.solve(total[:, :-1], total[:, -1])
     return [np.append(x[:, -1] - x[:, :-1] @ common, common) for x in solved]
 

@@ -4,8 +4,9 @@ import numpy as np
 
 from dynacam.pipeline.fitting.evidence import MIN_DEPTH_M
 from dynacam.pipeline.fitting.settings import FitSettings
-from dynacam.pipeline.fitting.solver.state import TrackState
+from dynacam.pipeline.fitting.solver.state import TRAVEL, TrackState
 from dynacam.pipeline.fitting.solver.term import FrameResiduals, Linearisation, cauchy
+from dynacam.pipeline.geometry import rotations
 
 _SIGMA_PER_SPREAD = np.sqrt(np.pi / 2)
 """A normal variable's standard deviation over its mean absolute value."""
@@ -37,10 +38,12 @@ def rays(at: Linearisation, settings: FitSettings) -> FrameResiduals:
 
     depth, R = np.maximum(in_view[..., 2:], MIN_DEPTH_M), evidence.R_view_world[:, None]
     by_point = (R[..., :2, :] - (in_view[..., :2] / depth)[..., None] * R[..., 2:, :]) / depth[..., None]
+    by_shared = by_point @ at.points_by_shared
+    by_shared[..., TRAVEL] = -rotations.rotate(by_point, evidence.origin_m[:, None])
     error = error.reshape(frames, -1)
     return FrameResiduals(
         error,
         np.repeat(weight, 2, axis=1),
         by_frames=[(by_point @ at.points_by_frame).reshape(*error.shape, -1)],
-        by_shared=(by_point @ at.points_by_shared).reshape(*error.shape, -1),
+        by_shared=by_shared.reshape(*error.shape, -1),
     )

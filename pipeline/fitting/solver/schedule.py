@@ -97,3 +97,5 @@ SCHEDULE = (
     Iteration(robust_scale=1.0),
     Iteration(robust_scale=1.0),
 )
+AT_OWN_STATURE = (Iteration(robust_scale=1.5), Iteration(robust_scale=1.0))
+"""The further steps under a travelling camera, once everyone has their stature."""

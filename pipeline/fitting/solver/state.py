@@ -16,8 +16,10 @@ from dynacam.pipeline.geometry import rotations
 
 SHAPE, FLOOR, TILT = slice(0, SHAPE_VALUES), SHAPE_VALUES, slice(SHAPE_VALUES + 1, SHAPE_VALUES + 3)
 """Where the shape, the camera's height above the floor and the ground's two tilts lie among the shared unknowns."""
-SHARED_UNKNOWNS = TILT.stop
-"""The number of unknowns that all frames of a track share. The tilts come last, and are the same for all tracks."""
+TRAVEL = TILT.stop
+"""Where the relative change of the scale of the camera's path lies among them."""
+SHARED_UNKNOWNS = TRAVEL + 1
+"""The number of unknowns that all frames of a track share. Tilts and travel come last, and are one for all tracks."""
 
 _ORIENTATION_SMOOTHING_S, _POSE_SMOOTHING_S, _DISTANCE_SMOOTHING_S = 0.08, 0.03, 0.15
 """The standard deviations of the Gaussian filters that smooth the starting values."""
@@ -58,6 +60,8 @@ class TrackState:
     """(T, 4): the probability that each sole point is planted."""
     contacts_refined: bool = False
     """Whether `contact` has been checked against the fitted motion."""
+    travel_factor: float = 1.0
+    """The factor by which the camera's path in `evidence` has been scaled."""
 
     def __len__(self) -> int:
         return len(self.root)
@@ -99,9 +103,11 @@ class TrackState:
         )
 
     def moved(self, frame_step: np.ndarray, shared_step: np.ndarray) -> Self:
-        """Give the state after a step of the frames' unknowns (T, 38) and of the shared ones (13,)."""
+        """Give the state after a step of the frames' unknowns (T, 38) and of the shared ones (14,)."""
         return replace(
             self,
+            evidence=replace(self.evidence, origin_m=self.evidence.origin_m * (1 + shared_step[TRAVEL])),
+            travel_factor=self.travel_factor * (1 + shared_step[TRAVEL]),
             root=self.root + frame_step[:, ROOT],
             R_root=rotations.exp(frame_step[:, TURN]) @ self.R_root,
             code=self.code + frame_step[:, CODE],

@@ -9,7 +9,7 @@ from dynacam.pipeline.fitting.jacobian import CODE, FRAME_UNKNOWNS, ROOT, TURN
 from dynacam.pipeline.fitting.settings import FitSettings
 from dynacam.pipeline.fitting.solver import bodies, damping, feet, priors, rays, smoothness
 from dynacam.pipeline.fitting.solver.banded import NormalEquations, Reduced, solve_together
-from dynacam.pipeline.fitting.solver.state import SHARED_UNKNOWNS, TrackState, tilt_axes
+from dynacam.pipeline.fitting.solver.state import SHARED_UNKNOWNS, TRAVEL, TrackState, tilt_axes
 from dynacam.pipeline.fitting.solver.term import Linearisation, Term
 
 TERMS: tuple[Term, ...] = (
@@ -30,6 +30,8 @@ TERMS: tuple[Term, ...] = (
     feet.ground,
 )
 
+_FIXED_SPREAD = 1e-4
+"""A prior this tight holds its unknown in place."""
 _MIN_MARGIN_FRAMES = 2
 """Windows overlap by at least as many frames as a term reaches over."""
 
@@ -72,17 +74,23 @@ def _limited(frame_step: np.ndarray, state: TrackState, settings: FitSettings) -
 
 
 def gauss_newton_step(
-    states: list[TrackState], calibration: Calibration, robust_scale: float, settings: FitSettings
+    states: list[TrackState], calibration: Calibration, travel_spread: float, robust_scale: float, settings: FitSettings
 ) -> list[TrackState]:
-    """Take one step for every track and for the ground's tilt, which they share.
+    """Take one step for every track, and for the ground's tilt and the scale of the camera's path, which they share.
 
-    The calibration is the tilt's prior, with the residual (up − calibrated up) / up_spread_rad.
+    The priors on those have the residuals (up − calibrated up) / up_spread_rad and log(travel_factor) / travel_spread.
     """
     systems = [_track_equations(state, robust_scale, settings) for state in states]
-    towards_prior = tilt_axes(states[0].up) @ calibration.up
-    tilt_prior = np.column_stack([np.eye(2), towards_prior]) / calibration.up_spread_rad**2
-    shared_steps = solve_together(systems, tilt_prior, settings.ground_tilt_floor_rad)
-    return [
-        state.moved(_limited(system.frame_steps(shared_step), state, settings), shared_step)
-        for state, system, shared_step in zip(states, systems, shared_steps, strict=True)
-    ]
+    towards_prior = [*tilt_axes(states[0].up) @ calibration.up, -np.log(states[0].travel_factor)]
+    spreads = np.array([calibration.up_spread_rad, calibration.up_spread_rad, max(travel_spread, _FIXED_SPREAD)])
+    prior = np.column_stack([np.eye(3), towards_prior]) / spreads[:, None] ** 2
+    floors = np.array([settings.ground_tilt_floor_rad, settings.ground_tilt_floor_rad, settings.travel_floor])
+    moved = []
+    for state, system, shared_step in zip(states, systems, solve_together(systems, prior, floors), strict=True):
+        # A person who keeps their place before a rescaled camera has not moved, as far as the limits go.
+        frame_step, carried_m = system.frame_steps(shared_step), shared_step[TRAVEL] * state.evidence.origin_m
+        frame_step[:, ROOT] -= carried_m
+        frame_step = _limited(frame_step, state, settings)
+        frame_step[:, ROOT] += carried_m
+        moved.append(state.moved(frame_step, shared_step))
+    return moved

@@ -30,7 +30,7 @@ class Linearisation:
     points_by_frame: np.ndarray
     """(T, P, 3, 38): their derivatives by their own frame's unknowns."""
     points_by_shared: np.ndarray
-    """(T, P, 3, 13): their derivatives by the shared unknowns."""
+    """(T, P, 3, 14): their derivatives by the shared unknowns."""
 
     @classmethod
     def of(cls, state: TrackState, robust_scale: float) -> Self:
@@ -50,7 +50,7 @@ class FrameResiduals:
     by_frames: Sequence[np.ndarray]
     """The Jacobians (T − n + 1, R, U) by the first U unknowns of each of the n frames. If n is 3, U is at most 3."""
     by_shared: np.ndarray | None = None
-    """(T − n + 1, R, 13), or None if the error does not depend on the shared unknowns."""
+    """(T − n + 1, R, 14), or None if the error does not depend on the shared unknowns."""
 
     def add_to(self, system: NormalEquations) -> None:
         weight = self.weight[..., None]
@@ -84,7 +84,7 @@ class SharedResiduals:
     """(R,)"""
     weight: float
     by_shared: np.ndarray
-    """(R, 13)"""
+    """(R, 14)"""
 
     def add_to(self, system: NormalEquations) -> None:
         system.add_shared(self.error * self.weight, self.by_shared * self.weight)
