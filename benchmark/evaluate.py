@@ -43,7 +43,9 @@ def _score(case: Case, protocol: str, smpl: Path | None) -> _Scored:
         score, meta = protocol_named(protocol).score(case, Bodies(smpl)), case.truth.meta
     except InputError as error:
         raise InputError(f"{case.id}: {error}") from error
-    facts = {"id": case.id, "source": meta.get("source_id", case.id), "kind": meta.get("kind", "other")}
+    # Truth under an estimated camera has that camera's errors, so it is never pooled with exact truth.
+    kind = f"{case.truth.cameras_from} {meta.get('kind', 'other')}".removeprefix("exact ")
+    facts = {"id": case.id, "source": meta.get("source_id", case.id), "kind": kind}
     facts |= {"move": meta.get("move"), "frames": len(case.truth.time_s), "missed": case.missed}
     return _Scored(facts, score, case.predicted.root_world is not None if len(case.predicted) else None)
 

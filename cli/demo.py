@@ -19,7 +19,7 @@ from dynacam.pipeline.synth.footage import Take, film
 from dynacam.pipeline.viz.overlay import write_overlay
 from dynacam.pipeline.viz.top_down import plot_paths
 
-_TAKE = Take("panorama", number=0, seed=0, frames=100)
+_TAKES = Take("panorama", number=0, seed=0, frames=100), Take("travelling", number=3, seed=0, frames=100)
 
 
 def path_gap_m(flat: Labels, panorama: Labels) -> float:
@@ -30,13 +30,12 @@ def path_gap_m(flat: Labels, panorama: Labels) -> float:
     return float(nearest[np.isfinite(nearest)].mean())
 
 
-def _plot(flat: Labels, panorama: Labels, synthetic: Labels, truth: Labels, path: Path) -> None:
+def _plot(flat: Labels, panorama: Labels, made: list[Labels], truths: list[Labels], path: Path) -> None:
     figure = Figure(figsize=(12.8, 4.4), layout="constrained")
-    real, made = figure.subplots(1, 2)
-    for axes, title, solid, dashed in (
-        (real, "Sports2D clip, from above", (flat, "from the flat video"), (panorama, "from its panorama")),
-        (made, "Synthetic panorama, from above", (synthetic, "labels"), (truth, "exact truth")),
-    ):
+    titles = "Sports2D clip, from above", "Synthetic panorama", "Synthetic, from a walking camera"
+    pairs = [((flat, "from the flat video"), (panorama, "from its panorama"))]
+    pairs += [((found, "labels"), (truth, "exact truth")) for found, truth in zip(made, truths, strict=True)]
+    for axes, title, (solid, dashed) in zip(figure.subplots(1, len(titles)), titles, pairs, strict=True):
         up = np.array(solid[0].meta["ground"]["up"])
         plot_paths(axes, solid[0], up, solid[1])
         plot_paths(axes, dashed[0], up, dashed[1], dashed=True)
@@ -44,29 +43,30 @@ def _plot(flat: Labels, panorama: Labels, synthetic: Labels, truth: Labels, path
     figure.savefig(path, dpi=100)
 
 
-def _show(dataset: Dataset, ids: list[str], truth: Labels) -> None:
+def _show(dataset: Dataset, ids: list[str], truths: list[Labels]) -> None:
     out = dataset.root
-    flat, panorama, synthetic = map(dataset.source, ids)
+    flat, panorama, *made = map(dataset.source, ids)
     panorama = panorama.with_arrays(root_world=panorama["root_world"] @ R_FLAT_PANORAMA.T)
-    _plot(flat, panorama, synthetic, truth, out / "trajectories.png")
+    _plot(flat, panorama, made, truths, out / "trajectories.png")
     clips = [dataset.clip(clip) for source in ids for clip in dataset.index.query("source == @source")["clip"]]
     still = write_overlay(clips, load_body(), out / "overlay.mp4", tile_px=512)
     cv2.imencode(".jpg", still[..., ::-1])[1].tofile(out / "overlay.jpg")
 
-    comparison = Comparison(truth, synthetic)
-    errors, (in_view, accepted, _, _) = comparison.errors(comparison.accepted).means(), comparison.filter_counts()
     print(f"The flat video and its panorama put people {path_gap_m(flat, panorama):.2f} m apart on average.")
-    print(
-        f"Label error on the synthetic panorama: path {errors['path_m']:.3f} m, "
-        f"PA-MPJPE {1000 * errors['pa_mpjpe_m']:.0f} mm, with {accepted / in_view:.0%} of people accepted."
-    )
+    for name, found, truth in zip(("on the synthetic panorama", "under the walking camera"), made, truths, strict=True):
+        comparison = Comparison(truth, found)
+        errors, (in_view, accepted, _, _) = comparison.errors(comparison.accepted).means(), comparison.filter_counts()
+        print(
+            f"Label error {name}: path {errors['path_m']:.3f} m, "
+            f"PA-MPJPE {1000 * errors['pa_mpjpe_m']:.0f} mm, with {accepted / in_view:.0%} of people accepted."
+        )
     print(f"Overlay video:   {out / 'overlay.mp4'}\nTrajectory plot: {out / 'trajectories.png'}")
 
 
 def demo(out: Path, workers: int | None) -> int:
     text, manifest = files("dynacam.manifests").joinpath("demo.yaml").read_text(encoding="utf-8"), out / "demo.yaml"
     sources = YAML().load(text)["sources"]
-    flat, panorama, synthetic = (out / source["path"] for source in sources)
+    flat, panorama, *synthetic = (out / source["path"] for source in sources)
     if out.is_file() or (out.exists() and any(out.iterdir()) and not manifest.exists()):
         raise InputError(f"{out} already holds something else; choose another --out")
     if not manifest.exists():
@@ -78,10 +78,11 @@ def demo(out: Path, workers: int | None) -> int:
         flush=True,
     )
     prepare(flat, panorama, sources[0]["fov_deg"])
-    truth = synthetic.with_suffix(".truth.npz")
-    if not (synthetic.exists() and truth.exists()):
-        film(_TAKE, synthetic)[0].save(truth)
+    truths = [video.with_suffix(".truth.npz") for video in synthetic]
+    for take, video, truth in zip(_TAKES, synthetic, truths, strict=True):
+        if not (video.exists() and truth.exists()):
+            film(take, video)[0].save(truth)
     status = report(build(manifest, out, workers), out)
     if status == 0:
-        _show(open_dataset(out), [path.stem for path in (flat, panorama, synthetic)], Labels.load(truth))
+        _show(open_dataset(out), [path.stem for path in (flat, panorama, *synthetic)], list(map(Labels.load, truths)))
     return status

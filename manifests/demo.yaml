@@ -20,3 +20,7 @@ sources:
   - path: footage/synthetic-panorama.mp4
     moves: [follow, pan_past]
     split: train
+
+  # Also rendered by the demo, from a camera that walks forward. The shot itself becomes the clip.
+  - path: footage/synthetic-walk.mp4
+    split: train

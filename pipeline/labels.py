@@ -97,6 +97,24 @@ class Labels:
         return Equirect(self.size) if self.K is None else Pinhole(self.K, self.size, self.distortion)
 
     @property
+    def centre_m(self) -> np.ndarray:
+        """(T, 3): the camera's centre in the world."""
+        return np.asarray(np.linalg.inv(self["T_camera_world"])[:, :3, 3])
+
+    @property
+    def camera_motion(self) -> str:
+        """How the source's camera moves: fixed, turning or travelling. It is fixed if the file does not say."""
+        return str(self.meta.get("camera", {}).get("motion", "fixed"))
+
+    @property
+    def cameras_from(self) -> str:
+        """Whether the cameras are `exact`, `estimated` from the picture, or `given` in a file.
+
+        A fixed source's clips count as exact, since all of their motion is the virtual camera's.
+        """
+        return "exact" if self.camera_motion == "fixed" else str(self.meta["camera"]["from"])
+
+    @property
     def camera_is_fixed(self) -> bool:
         """Whether the camera is known to keep its position, direction and intrinsics."""
         known = [value for value in (self.T_camera_world, self.K) if value is not None]

@@ -33,6 +33,8 @@ from dynacam.pipeline.fitting.judge import judge
 from dynacam.pipeline.fitting.lift_people import lift_people
 from dynacam.pipeline.fitting.settings import FitSettings
 from dynacam.pipeline.fitting.solve import solve
+from dynacam.pipeline.geometry import rotations
+from dynacam.pipeline.odometry.points import Sightings
 from dynacam.pipeline.perception.appearance import PARTS
 from dynacam.pipeline.perception.observations import Observations
 from dynacam.pipeline.settings.fields import Manifest
@@ -116,6 +118,17 @@ def scene_truth(layout, variant=0, frames=90, fps=30, seed=0):
 def _scene_truth(layout, variant, frames, fps, seed):
     scene = compose(layout, variant, np.arange(frames) / fps, Material(), load_body(), np.random.default_rng(seed))
     return scene.truth(load_body(), np.ones((frames, len(scene.actors))))
+
+
+def sightings(points, T_camera_world, camera):
+    """Noisy, and with a tenth of the points adrift, as on people. One that comes back into view is a new point."""
+    rng = np.random.default_rng(0)
+    pixels = camera.project(rotations.transform(T_camera_world, points))
+    pixels[:, ::10] += np.arange(len(pixels))[:, None, None] * [1.5, 0.3]
+    inside = ((pixels > 0) & (pixels < camera.size)).all(-1)
+    frame, point = np.nonzero(inside)
+    visit = (np.diff(inside.astype(int), axis=0, prepend=0) > 0).cumsum(0)[inside]
+    return Sightings(frame, point + len(points) * visit, rng.normal(pixels[inside], 0.2))
 
 
 def observe(truth, noise_px=1.0, seed=0):

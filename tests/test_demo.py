@@ -45,13 +45,13 @@ def demo(from_wheel, tmp_path_factory):
     return out, run.stdout
 
 
-def test_the_demo_builds_both_kinds_and_its_sources_agree(demo):
+def test_the_demo_builds_every_kind_and_its_sources_agree(demo):
     out, printed = demo
     index = open_dataset(out).index
-    assert set(index["status"]) == {"ok"} and set(index["kind"]) == {"rotating", "translating"}
+    assert set(index["status"]) == {"ok"} and set(index["kind"]) == {"rotating", "translating", "travelling"}
     assert "out/demo/trajectories.png" in printed and len(list(decode(Video(out / "overlay.mp4")))) == 100
     assert float(re.search(r"([\d.]+) m apart", printed)[1]) < 0.3
-    assert float(re.search(r"path ([\d.]+) m", printed)[1]) < 0.1
+    assert [float(error) < 0.1 for error in re.findall(r"path ([\d.]+) m", printed)] == [True, True]
 
 
 @pytest.mark.parametrize("source", ["sports2d", "sports2d-on-sphere"])

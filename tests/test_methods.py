@@ -7,92 +7,27 @@ from unittest import mock
 
 import numpy as np
 import pytest
-from helpers import command, contents, dynacam, eventually, fit, observe, scene_truth
+from helpers import command, contents, dynacam, eventually
 from scipy.spatial.transform import Rotation
 from scoring import scored, steady
 
-from dynacam.benchmark import metrics
 from dynacam.benchmark.methods import catalog, glamr, running, t3dp, t3dp_network
 from dynacam.benchmark.methods.glamr_networks import local_joints
 from dynacam.benchmark.methods.interface import Method, Task
 from dynacam.benchmark.methods.outside import Declaration
 from dynacam.benchmark.methods.predict import predict_dataset, predict_video
 from dynacam.benchmark.methods.settings import Settings
-from dynacam.benchmark.methods.still import standing_still
 from dynacam.pipeline import Labels, open_dataset
-from dynacam.pipeline.cameras.shot_cameras import ShotCameras
 from dynacam.pipeline.dataset.folder import DatasetFolder
 from dynacam.pipeline.dataset.index import write_index
 from dynacam.pipeline.dataset.records import Record, Row, write_record
 from dynacam.pipeline.errors import InputError
 from dynacam.pipeline.geometry import rotations
-from dynacam.pipeline.geometry.cameras import Pinhole, intrinsics
 from dynacam.pipeline.labelling.steadying import resampled
 from dynacam.pipeline.motion import procedural
-from dynacam.pipeline.odometry.bundle import odometry
-from dynacam.pipeline.odometry.fixed_centre import fixed_centre_views
-from dynacam.pipeline.odometry.points import Sightings, follow_points
-from dynacam.pipeline.odometry.scale import scale_by_feet, scale_by_least_motion
-from dynacam.pipeline.reprojection import moved_rows, with_skeletons
-from dynacam.pipeline.settings.fields import Hints
+from dynacam.pipeline.reprojection import with_skeletons
 from dynacam.pipeline.settings.manifest import read_yaml
 from dynacam.pipeline.video.decode import Video, decode
-
-CAMERA, TIME_S = Pinhole(intrinsics(500.0, (640, 360)), (640, 360)), np.arange(60) / 30
-
-
-def sightings(points, T_camera_world, camera=CAMERA):
-    """Noisy, and with a tenth of the points adrift, as on people. One that comes back into view is a new point."""
-    rng = np.random.default_rng(0)
-    pixels = camera.project(rotations.transform(T_camera_world, points))
-    pixels[:, ::10] += np.arange(len(pixels))[:, None, None] * [1.5, 0.3]
-    inside = ((pixels > 0) & (pixels < camera.size)).all(-1)
-    frame, point = np.nonzero(inside)
-    visit = (np.diff(inside.astype(int), axis=0, prepend=0) > 0).cumsum(0)[inside]
-    return Sightings(frame, point + len(points) * visit, rng.normal(pixels[inside], 0.2))
-
-
-def test_odometry_follows_a_camera_right_round():
-    R = rotations.from_angles(np.linspace(0, 2 * np.pi, 60), 0.2 * np.sin(TIME_S * 3), 0.1 * TIME_S)
-    seen = sightings(rotations.unit(np.random.default_rng(1).normal(size=(3000, 3))) * 10, rotations.rigid(R))
-    for found in (odometry(seen, CAMERA, TIME_S), fixed_centre_views(seen, CAMERA, 60)):
-        assert metrics.angle_deg(found.R_camera_world, R).max() < 1
-
-
-def test_a_sliding_zooming_window_is_told_from_a_turn():
-    K = intrinsics(500 * np.exp(0.2 * TIME_S), CAMERA.size)
-    K[:, 0, 2] -= 150 * TIME_S
-    points = np.random.default_rng(1).uniform([-8, -4, 10], [14, 4, 10], (500, 3))
-    found = fixed_centre_views(sightings(points, np.tile(np.eye(4), (60, 1, 1)), Pinhole(K, CAMERA.size)), CAMERA, 60)
-    assert np.abs(found.camera.K - K).max() < 2 and np.allclose(found.R_camera_world, np.eye(3))
-
-
-def test_travel_is_found_and_scaled_by_the_people(body):
-    truth = scene_truth("travelling", 1, frames=60)
-    camera, T, ground = truth.camera.at(0), truth.T_camera_world, truth.meta["ground"]
-    points = np.random.default_rng(2).uniform([-12, -3, 2], [12, 0, 20], (1500, 3))
-    points[300:] -= np.outer(points[300:] @ ground["up"] + ground["height_m"], ground["up"])
-    seen = sightings(points, T, camera)
-    found, people = odometry(seen, camera, truth.time_s), moved_rows(truth, T[truth.frame])
-    centre = np.linalg.inv(T)[:, :3, 3]
-    assert found.cost < 0.5 * fixed_centre_views(seen, camera, 60).cost
-    assert np.abs(scale_by_feet(found, people, camera) * found.centre - centre).max() < 0.05 * np.abs(centre).max()
-
-    halved, standing = T * [1, 1, 1, 0.5], moved_rows(still := standing_still(truth), T[still.frame])
-    halved[:, 3, 3] = 1
-    assert scale_by_least_motion(halved, standing) == pytest.approx(2)
-
-    # World refinement under that camera.
-    view = ShotCameras(camera, truth.time_s, lambda _: T[:, :3, :3], centre, "given")
-    refined = fit(observe(truth)[0], view, Hints(), body)
-    assert scored(truth, refined)["traj_m"] < 0.15
-
-
-def test_points_in_a_real_picture_give_the_camera(synthetic):
-    clip = next(open_dataset(synthetic).clips())
-    boxes = {frame: clip.labels.box_xyxy[clip.labels.frame == frame] for frame in range(len(clip))}
-    seen = follow_points(decode(Video(clip.video)), clip.labels.size, boxes.get)
-    assert np.abs(fixed_centre_views(seen, clip.labels.camera.at(0), len(clip)).camera.K - clip.labels.K).max() < 3
 
 
 def followed(act, body):

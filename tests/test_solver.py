@@ -14,7 +14,7 @@ from dynacam.pipeline.fitting.lift_people import lift_people
 from dynacam.pipeline.fitting.settings import FitSettings
 from dynacam.pipeline.fitting.solver import bodies, damping, feet, priors, smoothness
 from dynacam.pipeline.fitting.solver.banded import NormalEquations
-from dynacam.pipeline.fitting.solver.state import FLOOR, SHAPE, SHARED_UNKNOWNS, TILT, initial_state
+from dynacam.pipeline.fitting.solver.state import FLOOR, SHAPE, SHARED_UNKNOWNS, TILT, TRAVEL, initial_state
 from dynacam.pipeline.fitting.solver.step import TERMS
 from dynacam.pipeline.fitting.solver.term import DiagonalResiduals, Linearisation, SharedResiduals
 from dynacam.pipeline.geometry import rotations
@@ -24,7 +24,7 @@ from dynacam.pipeline.skeleton import LIMBS, among_points
 SETTINGS, FRAMES = FitSettings(), 8
 LIMB_POINTS, TURNED = among_points(LIMBS), rotations.exp(np.array([0.3, -1.0, 2.0]))
 OF_FRAME = {"root": ROOT, "turn": TURN, "code": CODE}
-SHARED = {"shape": SHAPE, "floor": FLOOR, "tilt": TILT}
+SHARED = {"shape": SHAPE, "floor": FLOOR, "tilt": TILT, "travel": slice(TRAVEL, None)}
 
 # The approximations that the terms' docstrings admit. Every other Jacobian must be exact at any state.
 IGNORE_THE_TILT = {bodies.predicted_bones, priors.orientation_prior, priors.velocity_prior, smoothness.root_smoothness}
@@ -50,9 +50,8 @@ def state(body):
     seen, survey, shot = observe(scene_truth("solo", frames=30))
     people = lift_people(seen, fixed_cameras(survey, shot, Hints(fov_deg=60)), body, "vitpose", SETTINGS)
     track, rows = people.tracks[0], np.array([3, 4, 6, 7, 10, 11, 12, 15])
-    start = initial_state(
-        track.evidence.rows(rows), track.lifted.rows(rows), people.rig, people.calibration.up, SETTINGS
-    )
+    evidence = replace(track.evidence.rows(rows), origin_m=np.outer(rows, [0.01, 0.002, 0.02]))
+    start = initial_state(evidence, track.lifted.rows(rows), people.rig, people.calibration.up, SETTINGS)
     start = replace(with_limbs(start, start.points[:, LIMB_POINTS]), floor_m=-(start.points @ start.up).min())
     rng = np.random.default_rng(0)
     return start.moved(rng.normal(0, 0.02, (FRAMES, FRAME_UNKNOWNS)), rng.normal(0, 0.02, SHARED_UNKNOWNS))

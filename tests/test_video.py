@@ -131,20 +131,33 @@ def test_a_dissolve_parts_two_shots_and_belongs_to_neither(tmp_path):
     ],
     ids=["slow pan", "fast pan", "zoom", "hand-held"],
 )
-def test_a_moving_camera_is_rejected(tmp_path, frame_at):
+def test_a_moving_camera_is_found(tmp_path, frame_at):
     (shot,) = survey(Video(write_video(tmp_path / "moving.mp4", map(frame_at, range(30))))).shots
-    assert shot.rejection.startswith("the camera moves")
+    assert shot.camera_moves and shot.rejection is None
 
 
-def test_a_turning_panorama_is_rejected(tmp_path):
+def test_a_turning_panorama_is_found(tmp_path):
     sphere = SPHERE
     video = write_video(tmp_path / "a.mp4", [np.roll(sphere, k, 1) for k in range(12)])
-    assert "turns by 7." in survey(Video(video)).shots[0].rejection
+    assert survey(Video(video)).shots[0].camera_moves
 
 
-def test_a_travelling_camera_is_rejected(tmp_path):
+def test_a_travelling_camera_is_found(tmp_path):
     film(Take("travelling", 0, seed=0, frames=12, fps=10), tmp_path / "a.mp4")
-    assert all("the camera moves" in shot.rejection for shot in survey(Video(tmp_path / "a.mp4")).shots)
+    assert [shot.camera_moves for shot in survey(Video(tmp_path / "a.mp4")).shots] == [True]
+
+
+@pytest.mark.parametrize(
+    "frame_at", [lambda k: shifted(WIDE, 0.5 * k), lambda k: shifted(WIDE, 0, zoom=1 + 0.001 * k)], ids=["pan", "zoom"]
+)
+def test_ten_frames_of_a_moving_shot_do_not_pass_as_fixed(tmp_path, frame_at):
+    assert survey(Video(write_video(tmp_path / "a.mp4", map(frame_at, range(10))))).shots[0].camera_moves
+
+
+def test_a_pan_between_two_steady_views_is_one_shot(tmp_path):
+    shifts = np.r_[[-60] * 20, np.linspace(-60, 60, 12), [60] * 20]
+    (shot,) = survey(Video(write_video(tmp_path / "a.mp4", [shifted(WIDE, dx) for dx in shifts]))).shots
+    assert shot.camera_moves
 
 
 def test_a_large_moving_thing_is_not_a_moving_camera(tmp_path):

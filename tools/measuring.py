@@ -40,6 +40,7 @@ def arguments(description: str | None, parts: Sequence[str], work: str = "out/me
     parser.add_argument("--data", type=Path, default=os.environ.get("DYNACAM_DATA", "../shared/data"))
     parser.add_argument("--work", type=Path, default=work, help="what is made on the way is kept here")
     parser.add_argument("--parkour", type=Path, help="a checkout of the LAAS Parkour dataset")
+    parser.add_argument("--real", type=Path, help="a folder of real clips from moving cameras")
     parser.add_argument("--only", nargs="+", choices=parts, default=parts)
     args = parser.parse_args()
     if not (args.data / "pets09").is_dir():

@@ -1,41 +1,20 @@
-"""Read TUM text, whose lines `t x y z qx qy qz qw` give the pose of a camera or a person in the world."""
+"""Import the trajectories of a camera and of people from TUM text."""
 
 import re
 from pathlib import Path
 
 import numpy as np
-from scipy.interpolate import make_interp_spline
-from scipy.spatial.transform import Rotation, Slerp
+from scipy.spatial.transform import Rotation
 
 from dynacam.benchmark.importers import convert
 from dynacam.benchmark.importers.convert import Options
+from dynacam.pipeline.cameras.given import interpolated
 from dynacam.pipeline.errors import InputError
-from dynacam.pipeline.geometry import rotations
 from dynacam.pipeline.labels import Labels
 from dynacam.pipeline.mot import MAX_FRAMES
-from dynacam.pipeline.number_text import read_numbers
+from dynacam.pipeline.tum import poses_of, read_tum
 
 PERSON = re.compile(r"person[-_]?(\d+)", re.IGNORECASE)
-_COLUMNS = "t, x, y, z, qx, qy, qz, qw"
-
-
-def _table(path: Path) -> np.ndarray:
-    rows, previous = read_numbers(path, 8, _COLUMNS), -np.inf
-    for number, row in rows.items():
-        if len(row) > 8 or not np.isfinite(row).all() or abs(np.linalg.norm(row[4:]) - 1) > 0.05 or row[0] <= previous:
-            raise InputError(f"{path}, line {number}: expected {_COLUMNS}, with rising times and a unit quaternion")
-        previous = row[0]
-    if not rows:
-        raise InputError(f"{path} holds no poses")
-    return np.array(list(rows.values()))
-
-
-def _cameras(table: np.ndarray, time_s: np.ndarray) -> np.ndarray:
-    """Return T_camera_world at every frame, interpolated between the file's poses and held beyond them."""
-    table = table if len(table) > 1 else np.vstack([table, table + np.eye(8)[0]])
-    at = np.clip(time_s, table[0, 0], table[-1, 0])
-    R = Slerp(table[:, 0], Rotation.from_quat(table[:, 4:]))(at).as_matrix()
-    return np.linalg.inv(rotations.rigid(R, make_interp_spline(table[:, 0], table[:, 1:4], k=1)(at)))
 
 
 def tum(path: Path, options: Options, truth: Labels | None) -> Labels:
@@ -46,7 +25,7 @@ def tum(path: Path, options: Options, truth: Labels | None) -> Labels:
     files = (
         [path] if path.is_file() else [p for p in convert.files_like(path, "*") if p.suffix.lower() in (".txt", ".tum")]
     )
-    tables = {int(m[1]) if (m := PERSON.search(file.stem)) else None: _table(file) for file in files}
+    tables = {int(m[1]) if (m := PERSON.search(file.stem)) else None: read_tum(file) for file in files}
     if len(tables) < len(files):
         raise InputError(f"{path} holds two files for one camera or person")
     stamps = np.unique(np.concatenate([table[:, 0] for table in tables.values()]))
@@ -62,7 +41,9 @@ def tum(path: Path, options: Options, truth: Labels | None) -> Labels:
     if stamps[-1] > clock[-1] + slack:
         raise InputError(f"{path} runs on past the clip's end; if its first column counts steps, give --stride")
 
-    cameras, parts = _cameras(tables.pop(None), clock) if None in tables else None, []
+    cameras, parts = None, []
+    if (poses := tables.pop(None, None)) is not None:
+        cameras = np.linalg.inv(interpolated(poses_of(poses), poses[:, 0], clock))
     for name, table in tables.items():
         frame, rows = np.unique(np.searchsorted((clock[1:] + clock[:-1]) / 2, table[:, 0]), return_index=True)
         parts.append((frame, np.full(len(rows), name), table[rows]))

@@ -8,8 +8,9 @@ from dynacam.pipeline.settings.fields import Hints, Intrinsics
 
 
 def run(task: Task) -> Labels:
-    (fx, _, cx), (_, fy, cy), _ = task.camera.K.tolist()
-    hints = Hints(intrinsics=Intrinsics(fx=fx, fy=fy, cx=cx, cy=cy))
-    return stages.as_prediction(
-        label_shot(stages.shot_of(task), hints, stages.models_of(task), stages.SharedStages(task))
-    )
+    hints = Hints()
+    if task.K_first is not None:
+        (fx, _, cx), (_, fy, cy), _ = task.K_first.tolist()
+        hints = Hints(intrinsics=Intrinsics(fx=fx, fy=fy, cx=cx, cy=cy))
+    labels = label_shot(stages.shot_of(task), hints, stages.models_of(task), stages.SharedStages(task))
+    return stages.as_prediction(labels)

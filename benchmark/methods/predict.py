@@ -17,6 +17,7 @@ from dynacam.pipeline.labels import Labels
 from dynacam.pipeline.progress import Progress, silent
 from dynacam.pipeline.video.decode import Video, probe
 from dynacam.pipeline.viz.overlay import write_video_overlay
+from dynacam.pipeline.viz.top_down import write_top_view
 
 
 def _run(
@@ -35,6 +36,8 @@ def _run(
         if overlay and file.exists() and not overlay_file.exists():
             labels = Labels.load(file)
             write_video_overlay(job.video, labels, Bodies(job.settings.smpl).of(labels, -1), overlay_file)
+            if labels.root_world is not None:
+                write_top_view(labels, "people; the camera is thin", method_run.top_view(job.id))
     outcome = dict.fromkeys((job.id for job in jobs), "")
     for clip in outcome.keys() & method_run.close([*others, *outcome]):
         last = method_run.log(clip).read_text(encoding="utf-8", errors="replace").splitlines()[-1]

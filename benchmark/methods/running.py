@@ -66,6 +66,9 @@ class MethodRun:
     def overlay(self, clip: str) -> Path:
         return self.folder.file(clip).with_name("overlay.mp4")
 
+    def top_view(self, clip: str) -> Path:
+        return self.folder.file(clip).with_name("top.png")
+
     def _earlier(self) -> dict[str, Any]:
         """Give what the last finished run wrote about the folder."""
         return read_json(self.folder.root / PREDICTIONS) or {}
@@ -98,9 +101,10 @@ class MethodRun:
             raise InputError(f"{self.folder.root} holds predictions with another version; choose another --out")
 
     def discard(self, clip: str) -> None:
-        """Delete a clip's result with its overlay, and its log. The caller knows that they are this method's."""
+        """Delete a clip's result with its pictures, and its log. The caller knows that they are this method's."""
         if (file := self.folder.file(clip)).exists():
             self.overlay(clip).unlink(missing_ok=True)
+            self.top_view(clip).unlink(missing_ok=True)
             file.unlink()
             with suppress(OSError):
                 file.parent.rmdir()

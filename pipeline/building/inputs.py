@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import product
 from pathlib import Path
 
 from dynacam.pipeline.building.naming import Found
@@ -69,14 +70,13 @@ def _refuse_inputs_among_results(manifest: Manifest, folder: DatasetFolder) -> N
             )
 
 
-def _refuse_shared_bodies(videos: list[Found]) -> None:
+def _refuse_shared_files(videos: list[Found]) -> None:
     owners: dict[Path, Found] = {}
-    for each in videos:
-        if (bodies := each.source.bodies) and (
-            first := owners.setdefault(bodies.resolve(), each)
-        ).sha256 != each.sha256:
+    for each, role in product(videos, ("bodies", "cameras")):
+        file = getattr(each.source, role)
+        if file and (first := owners.setdefault(file.resolve(), each)).sha256 != each.sha256:
             raise InputError(
-                f"{bodies} is given as the bodies of both {first.source.path.name} and {each.source.path.name}; "
+                f"{file} is given as the {role} of both {first.source.path.name} and {each.source.path.name}; "
                 "give each video its own in a manifest"
             )
 
@@ -124,7 +124,7 @@ def find_inputs(manifest: Manifest, holdings: Holdings) -> Inputs:
             if first.source.path.resolve() != each.source.path.resolve():
                 inputs.notes.append(f"{each.source.path} is a copy of {first.source.path}, so it is left out")
     inputs.found.extend(taken.values())
-    _refuse_shared_bodies(inputs.found)
+    _refuse_shared_files(inputs.found)
     at_hand = {each.sha256 for each in inputs.found}
     inputs.absent[:] = {r.id: r for r in inputs.absent if r.footage_sha256 not in at_hand}.values()
     inputs.notes.extend(f"The footage of {record.id} is not at hand; it keeps its clips" for record in inputs.absent)

@@ -39,8 +39,9 @@ def render_clips(
     files: VideoFiles, footage: Footage, source: Labels, paths: dict[str, CameraPath], run: StageRunner
 ) -> dict[str, str]:
     """Render the videos of the clips that are missing or out of date. Gives each clip's key."""
-    folder, camera, first = files.folder, source.camera.at(0), int(source["source_frame"][0])
-    lens = [None if value is None else value.tolist() for value in (getattr(camera, "K", None), source.distortion)]
+    folder, camera, first = files.folder, source.camera, int(source["source_frame"][0])
+    K = source.K if source.K is None or np.ptp(source.K, axis=0).any() else source.K[0]
+    lens = [None if value is None else value.tolist() for value in (K, source.distortion)]
     keys, stale = {}, {}
     for clip, path in paths.items():
         numbers = [np.round(array, _KEY_DECIMALS).tolist() for array in (path.camera.K, path.R_view_source)]
@@ -82,4 +83,5 @@ def clip_row(files: VideoFiles, source: str, clip: str, split: str, verdict: str
         quality=round(quality, 4),
         frames=len(labels.time_s),
         people=len(np.unique(labels.person_id[labels["accepted"]])),
+        cameras=labels.cameras_from,
     )

@@ -14,6 +14,7 @@ from dynacam.pipeline.dataset.records import Record
 from dynacam.pipeline.decisions.decision import Decision, by_video
 from dynacam.pipeline.files import OPEN_BODY_FILE, content_key, sha256_of
 from dynacam.pipeline.foreign.body_files import body_files
+from dynacam.pipeline.foreign.camera_files import camera_files
 from dynacam.pipeline.labelling.models import Models
 from dynacam.pipeline.models.catalog import choose
 from dynacam.pipeline.settings.fields import Manifest, Settings
@@ -71,8 +72,8 @@ def _unapplied(decisions: dict[str | None, list[Decision]], others: list[Record]
 
 
 def _content_hash(folder: DatasetFolder, field: str, path: Path) -> str:
-    """Hash what one of a source's fields names. Bodies may lie in several files, whose names then matter too."""
-    files = body_files(path) if field == "bodies" else [path]
+    """Hash what one of a source's fields names. It may be several files, whose names then matter too."""
+    files = {"bodies": body_files, "cameras": camera_files}.get(field, lambda one: [one])(path)
     hashes = {file.name: hash_of(folder, file) for file in files}
     return hashes[files[0].name] if len(files) == 1 else content_key(hashes)
 

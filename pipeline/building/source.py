@@ -20,7 +20,7 @@ from dynacam.pipeline.labelling.cache import key_of
 from dynacam.pipeline.labels import Labels
 from dynacam.pipeline.paths.keyframes import designed_path, frames_of
 from dynacam.pipeline.paths.path import CameraPath
-from dynacam.pipeline.paths.planner import default_size, plan_paths
+from dynacam.pipeline.paths.planner import default_size, own_view, plan_paths
 from dynacam.pipeline.stage import StageRunner
 from dynacam.pipeline.video.decode import Video
 from dynacam.pipeline.video.footage import Footage, ShotFootage
@@ -96,6 +96,7 @@ def _new_labels(build: SourceBuild) -> Labels:
         raise Rejected(build.shot.shot.rejection)
     # These take seconds to import, which a build that only cuts new clips is spared.
     from dynacam.pipeline.foreign.read_bodies import read_bodies
+    from dynacam.pipeline.foreign.read_cameras import read_cameras
     from dynacam.pipeline.labelling.shot import label_shot
     from dynacam.pipeline.perception.external import read_external
 
@@ -105,7 +106,8 @@ def _new_labels(build: SourceBuild) -> Labels:
     models, bodies = build.job.models, None
     if source.bodies is not None:
         bodies = read_bodies(source.bodies, survey.size, len(survey.time_s), models.smpl).during(shot.start, shot.stop)
-    labels = label_shot(build.shot, source.hints_under(survey.layout), models, build.run, given, bodies)
+    poses = source.cameras and read_cameras(source.cameras, survey.size, survey.time_s)
+    labels = label_shot(build.shot, source.hints_under(survey.layout), models, build.run, given, bodies, poses)
     if not len(labels):
         raise Rejected("no people were found; if there are some, they are too small or hidden for this --detector")
     if not labels["accepted"].any():
@@ -123,13 +125,20 @@ def _reviewed_labels(build: SourceBuild, unreviewed: Labels) -> Reviewed:
 
 
 def _camera_paths(build: SourceBuild, labels: Labels) -> dict[str, CameraPath]:
-    job, camera = build.job, labels.camera.at(0)
-    size = job.clip_size or default_size(camera)
+    job = build.job
+    size = job.clip_size or default_size(labels.camera)
     seed = [job.settings.seed, int(job.hashes["path"][:8], 16), build.shot.shot.start]
     with build.run.timing("paths"):
-        planned = islice(plan_paths(labels, job.clip_frames, seed, size, job.source.moves), job.clip_count)
-        return {f"{build.name}-c{k:03d}": path for k, path in enumerate(planned)} | {
-            f"{build.name}-d{k:03d}": designed_path(design, camera, labels.time_s, size)
+        is_clip = labels.camera_motion == "travelling" and labels.K is not None
+        planned = (
+            [own_view(labels, job.clip_size)]
+            if is_clip
+            else plan_paths(labels, job.clip_frames, seed, size, job.source.moves)
+        )
+        return {f"{build.name}-c{k:03d}": path for k, path in enumerate(islice(planned, job.clip_count))} | {
+            f"{build.name}-d{k:03d}": designed_path(design, labels.camera, labels.time_s, size).over(
+                labels.camera_motion
+            )
             for k, design in enumerate(job.source.paths)
             if len(frames_of(design, labels.time_s))
         }

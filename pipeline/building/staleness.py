@@ -10,7 +10,7 @@ from dynacam.pipeline.dataset.video_files import damage
 from dynacam.pipeline.decisions.decision import Decision, by_video
 
 NEW, OLDER_VERSION, DECISIONS_CHANGED = "it is new", "an older DynaCam built it", "its review decisions have changed"
-_LATER_INPUTS = {"bodies": None}
+_LATER_INPUTS = {"bodies": None, "cameras": None}
 """The inputs that older records lack, with the values that those were built with."""
 
 

@@ -14,7 +14,7 @@ from dynacam.pipeline.labelling.models import Models
 from dynacam.pipeline.labelling.versions import LABELLING_STAGES, shipped_weights, versions_of
 from dynacam.pipeline.settings.fields import Settings, Source
 
-FILE_FIELDS = ("path", "detections", "keypoints", "bodies")
+FILE_FIELDS = ("path", "detections", "keypoints", "bodies", "cameras")
 """The fields of a source that name a file."""
 
 
@@ -55,8 +55,9 @@ class VideoJob:
         for field, roles in (("detections", ["detector"]), ("keypoints", ["detector", "pose"])):
             if field in self.hashes:
                 models |= {role: {"name": field, "family": "file", "sha256": self.hashes[field]} for role in roles}
-        if "bodies" in self.hashes:
-            models["bodies"] = {"name": "file", "family": "file", "sha256": self.hashes["bodies"]}
+        for field in ("bodies", "cameras"):
+            if field in self.hashes:
+                models[field] = {"name": "file", "family": "file", "sha256": self.hashes[field]}
         return models
 
     @property
@@ -70,6 +71,7 @@ class VideoJob:
             "detections": None if "keypoints" in self.hashes else self.hashes.get("detections"),
             "keypoints": self.hashes.get("keypoints"),
             "bodies": self.hashes.get("bodies"),
+            "cameras": self.hashes.get("cameras"),
             "the detector": None if models["detector"]["family"] == "file" else self.models.detector.sha256,
             "the pose model": None if models["pose"]["family"] == "file" else self.models.pose.sha256,
             "the body model": self.models.body["sha256"],

@@ -29,7 +29,7 @@ class ShotCameras:
     focal_from: str
     """Where the focal length comes from: panorama, given, motion, people or prior."""
     motion: Motion = "fixed"
-    poses_from: Literal["picture", "file"] = "picture"
+    poses_from: Literal["estimated", "given"] = "estimated"
     log_focal_spread: float = 0.0
     """The uncertainty that a moving camera's estimate leaves in the focal length."""
     travel_spread: float = 0.0
@@ -41,7 +41,7 @@ class ShotCameras:
     def lens_is_free(self) -> bool:
         """Whether the people may still give the focal length. A zoom or a path was solved under the present one."""
         zooms = isinstance(self.camera, Pinhole) and self.camera.K.ndim > 2
-        return self.focal_from == "prior" and self.motion != "travelling" and self.poses_from != "file" and not zooms
+        return self.focal_from == "prior" and self.motion != "travelling" and self.poses_from != "given" and not zooms
 
     @cached_property
     def R_camera_world(self) -> np.ndarray:

@@ -57,7 +57,7 @@ def render(
                 for file, (own, write) in list(running.items()):
                     path = batch[file]
                     in_clip = k - path.start
-                    write(view_of(frame.planes, source, path.camera.at(in_clip), path.R_view_source[in_clip]))
+                    write(view_of(frame.planes, source.at(k), path.camera.at(in_clip), path.R_view_source[in_clip]))
                     if k == path.stop - 1:
                         own.close()
                         del running[file]

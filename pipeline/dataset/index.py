@@ -35,6 +35,7 @@ def _write_rows(rows: list[dict[str, Any]], path: Path) -> None:
         "quality": pa.float64(),
         "frames": pa.int64(),
         "people": pa.int64(),
+        "cameras": pa.string(),
     }
     with atomic(path) as scratch:
         pq.write_table(pa.Table.from_pylist(rows, pa.schema(columns)), scratch)

@@ -31,6 +31,8 @@ class Row:
     quality: float | None = None
     frames: int | None = None
     people: int | None = None
+    cameras: str | None = None
+    """exact, estimated or given."""
 
 
 @dataclass(frozen=True)

@@ -76,7 +76,7 @@ def label_clip(
         root = ransac_translation(points, evidence.xy, evidence.confidence).root_m
 
         scale, R_world_view = (stature_m or MEAN_STATURE_M) / body.stature_basis[0], evidence.R_view_world.mT
-        root_world = scale * rotations.rotate(R_world_view, root)
+        root_world = known.centre_m[seen.frame[posed]] + scale * rotations.rotate(R_world_view, root)
         bodies.set(posed, rig, R_world_view @ fits.R_view_root, fits.code, body.scaled(mean_shape, scale), root_world)
         points, crowding = points + root[:, None], overlaps(seen, None).crowding[posed]
         for rows in groups(seen.track[posed]).values():

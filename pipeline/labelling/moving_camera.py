@@ -1,6 +1,7 @@
 """Find a moving camera from the background, and choose its kind and its scale with the people's help."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,9 +16,10 @@ from dynacam.pipeline.fitting.pose_space import Rig
 from dynacam.pipeline.fitting.threads import one_blas_thread
 from dynacam.pipeline.fitting.trust import trusted
 from dynacam.pipeline.geometry.cameras import Camera, Pinhole
-from dynacam.pipeline.labelling.travel_scale import stances_under, travel_scale
+from dynacam.pipeline.labelling.travel_scale import Travel, measure_travel, stances_under
 from dynacam.pipeline.labels import groups
 from dynacam.pipeline.odometry import models
+from dynacam.pipeline.odometry.bundle import Bundle
 from dynacam.pipeline.odometry.estimate import CameraEstimate
 from dynacam.pipeline.odometry.fixed_centre import turning_views
 from dynacam.pipeline.odometry.focal import MAX_LOG_FOCAL_SPREAD
@@ -37,6 +39,9 @@ MAX_TRAVEL_SPREAD = 0.3
 """A shot is rejected if the scale of its camera's path is more uncertain than this share."""
 _MIN_ZOOM, _GAIT_GAIN = 1.03, 0.7
 """A zoom by more than this factor is taken for travel if that brings the misfit of people's gait below that share."""
+_MAX_SLOPE_DEG, _OVERHANG_DEG = 45, 95
+"""Travel is not believed if it makes the surface at people's feet steeper than the first. Beyond the second,
+there is parallax, but near and far are exchanged."""
 _METRIC_SIGMAS = 3
 """Given cameras are taken to be in metres unless the people contradict that by this many standard deviations."""
 
@@ -49,11 +54,6 @@ def follow_background(shot: ShotFootage, seen: Observations, context: StageConte
 
 def _zooms(found: CameraEstimate) -> bool:
     return isinstance(found.camera, Pinhole) and bool(np.ptp(np.log(found.camera.K[..., 0, 0])) > np.log(_MIN_ZOOM))
-
-
-def _sway_m(found: CameraEstimate, scale: Scale) -> float:
-    """Give how far the camera may get from its mean place."""
-    return float(np.linalg.norm(found.centre - found.centre.mean(0), axis=1).max() * (abs(scale.value) + scale.sigma))
 
 
 class _Shot:
@@ -82,6 +82,15 @@ class _Shot:
         travel = {"centre_m": scale.value * found.centre, "travel_spread": scale.sigma / scale.value}
         return replace(self.turning(found), motion="travelling", **travel)
 
+    def scaled(self, found: CameraEstimate, scale: Scale) -> ShotCameras:
+        """Give a camera that travels at this scale, or that only turns if it then merely sways."""
+        sway = np.linalg.norm(found.centre - found.centre.mean(0), axis=1).max()
+        return (
+            self.turning(found)
+            if sway * (abs(scale.value) + scale.sigma) < MAX_SWAY_M
+            else self.travelling(found, scale)
+        )
+
     def tracks(self, found: CameraEstimate) -> list[LiftedTrack]:
         return lift_tracks(self.seen, self.turning(found), self._rig)
 
@@ -96,22 +105,53 @@ class _Shot:
             raise Rejected("the camera moves, but no camera explains the background; give its lens, or its cameras")
 
 
+class _Travelling(NamedTuple):
+    found: CameraEstimate
+    tracks: list[LiftedTrack]
+    travel: Travel
+
+
+def _travelling(shot: _Shot, start: Bundle) -> _Travelling | None:
+    """Fit a travelling camera, and ask the people about it. Gives None if there is no one to ask."""
+    found = models.travelling(start, shot.focal_from == "prior")
+    tracks = shot.tracks(found)
+    return _Travelling(found, tracks, measure_travel(tracks, shot.seen.frame, found)) if tracks else None
+
+
+def _best_travel(shot: _Shot) -> _Travelling | None:
+    """Fit a travelling camera. If it has no ground, take its mirror image if that has one and fits as well."""
+    rough = Bundle(shot.points, shot.lens, shot.time_s).travel()
+    first = _travelling(shot, rough)
+    if first is None or not first.travel.slope_deg > _MAX_SLOPE_DEG:
+        return first
+    twin = _travelling(shot, rough.mirrored())
+    return twin if twin and twin.travel.slope_deg < _MAX_SLOPE_DEG and twin.found.cost <= first.found.cost else first
+
+
+def _explains_more(shot: _Shot, rich: _Travelling, simple: CameraEstimate) -> bool:
+    """Say whether travel explains the background clearly better than a camera on the spot does, or else people's feet.
+
+    Before a distant background, going forward looks like zooming. Under the wrong one of the two, planted feet move.
+    """
+    if models.is_better(rich.found, simple) or models.is_better(simple, rich.found) or not _zooms(simple):
+        return models.is_better(rich.found, simple)
+    zooming = stances_under(shot.tracks(simple), shot.seen.frame, simple).misfit(0)
+    return (
+        stances_under(rich.tracks, shot.seen.frame, rich.found).misfit(rich.travel.scale.value) < _GAIT_GAIN * zooming
+    )
+
+
 def _estimated(shot: _Shot) -> ShotCameras:
-    """Take the simplest camera that explains the background and the people's gait."""
-    find_focal, frame = shot.focal_from == "prior", shot.seen.frame
-    simple = models.about_one_centre(shot.points, shot.lens, len(shot.time_s), find_focal)
-    if simple.cost > models.EXPLAINED_COST or _zooms(simple):
-        rich = models.travelling(shot.points, shot.lens, shot.time_s, find_focal)
-        if (models.is_better(rich, simple) or _zooms(simple)) and (tracks := shot.tracks(rich)):
-            scale = travel_scale(tracks, frame, rich)
-            travels = models.is_better(rich, simple)
-            if not travels and not models.is_better(simple, rich):
-                # Before a distant background, going forward looks like zooming. People's feet tell them apart.
-                zooming = stances_under(shot.tracks(simple), frame, simple).misfit(0)
-                travels = stances_under(tracks, frame, rich).misfit(scale.value) < _GAIT_GAIN * zooming
-            if travels:
-                shot.check(rich)
-                return shot.travelling(rich, scale) if _sway_m(rich, scale) > MAX_SWAY_M else shot.turning(rich)
+    """Take the simplest camera that explains the background and the people's feet."""
+    simple = models.about_one_centre(shot.points, shot.lens, len(shot.time_s), shot.focal_from == "prior")
+    rich = _best_travel(shot) if simple.cost > models.EXPLAINED_COST or _zooms(simple) else None
+    if rich is not None and _explains_more(shot, rich, simple):
+        if rich.travel.slope_deg > _OVERHANG_DEG:
+            raise Rejected("the camera travels, but its path cannot be recovered; give its lens, or its cameras")
+        # Waves and branches can pass for parallax, but then the ground shows none.
+        if not rich.travel.slope_deg > _MAX_SLOPE_DEG:
+            shot.check(rich.found)
+            return shot.scaled(rich.found, rich.travel.scale)
     shot.check(simple)
     return shot.turning(simple)
 
@@ -129,10 +169,10 @@ def _given(shot: _Shot, poses: GivenCameras) -> ShotCameras:
         raise Rejected("the cameras file does not fit the picture; its poses must be camera to world, with y down")
     if not found.centre.any() or not (tracks := shot.tracks(found)):
         return shot.turning(found)
-    scale = travel_scale(tracks, shot.seen.frame, found)
+    scale = measure_travel(tracks, shot.seen.frame, found).scale
     if poses.may_be_metric and abs(scale.value - 1) < _METRIC_SIGMAS * np.hypot(scale.sigma, STATURE_SPREAD):
         return replace(shot.travelling(found, Scale(1.0, STATURE_SPREAD)), metric=True)
-    return shot.travelling(found, scale) if _sway_m(found, scale) > MAX_SWAY_M else shot.turning(found)
+    return shot.scaled(found, scale)
 
 
 @one_blas_thread
@@ -141,4 +181,4 @@ def moving_cameras(
 ) -> ShotCameras:
     """Give a moving shot's cameras, or raise Rejected. The lens in `hints` is that of the first frame."""
     shot = _Shot(footage, points, seen, rig, hints)
-    return _estimated(shot) if poses is None else replace(_given(shot, poses.at(footage.time_s)), poses_from="file")
+    return _estimated(shot) if poses is None else replace(_given(shot, poses.at(footage.time_s)), poses_from="given")

@@ -170,7 +170,8 @@ class Bundle:
     def travel(self) -> Self:
         """Give the bundle with the keyframes' poses, which are found one after the other.
 
-        A turn and a move across the view look alike at first, so a poorly explained window is tried from other starts.
+        A turn and a move across the view look alike at first, so the first window, and any that is poorly explained, is
+        tried from other starts.
         """
         bundle, last = self, len(self.keys) - 1
         for frame in range(1, last + 1):
@@ -178,13 +179,27 @@ class Bundle:
             bundle.extend(frame)
             for _ in range(2):
                 bundle.adjust(*window)
-            if (frame % _RESTART_EVERY == 0 or frame == last) and bundle._cost(*window) > _POOR_COST:
+            is_due = frame % _RESTART_EVERY == 0 or frame == last
+            if is_due and (frame <= _RESTART_EVERY or bundle._cost(*window) > _POOR_COST):
                 trials = [bundle._restarted(*window, direction) for direction in _TRIAL_DIRECTIONS]
                 bundle = min([bundle, *trials], key=lambda trial: trial._cost(*window))
             if frame % _FINAL_WINDOW == 0 or frame == last:
                 for _ in range(_SETTLING_STEPS):
                     bundle.adjust(max(frame + 1 - _FINAL_WINDOW, 1), frame + 1)
         return bundle
+
+    def mirrored(self) -> Self:
+        """Give the twin that looks much the same: near and far are exchanged, and moves across the view reversed."""
+        twin, steps = copy(self), rotations.rotate(self.R[:-1], np.diff(self.centre, axis=0)) * [-1, -1, 1]
+        twin.R, twin.centre, twin.inverse_distance = self.R.copy(), self.centre.copy(), self.inverse_distance.copy()
+        for frame, step in enumerate(steps, 1):
+            seen = self.between(frame, frame + 1)
+            if len(fresh := seen.point[self.host[seen.point] == frame - 1]):
+                extremes = np.percentile(self.inverse_distance[seen.point], [5, 95]).sum()
+                twin.inverse_distance[fresh] = (extremes - self.inverse_distance[fresh]).clip(0)
+            twin.centre[frame] = twin.centre[frame - 1] + step @ twin.R[frame - 1]
+            twin._turn(frame)
+        return twin
 
     def triangulate(self) -> None:
         """Give each point the inverse distance ρ that minimises Σ |observed ray × (ray + ρ · baseline)|²."""

@@ -54,9 +54,9 @@ def about_one_centre(points: Sightings, lens: Camera, frames: int, find_focal: b
     return best
 
 
-def travelling(points: Sightings, lens: Camera, time_s: np.ndarray, find_focal: bool) -> CameraEstimate:
-    """Fit a camera that travels, with one lens."""
-    first = adjusted(Bundle(points, lens, time_s).travel(), find_focal=False)
+def travelling(start: Bundle, find_focal: bool) -> CameraEstimate:
+    """Refine a rough solution for a camera that travels, with one lens."""
+    first = adjusted(start, find_focal=False)
     if not find_focal:
         return first.bundle.estimate()
 

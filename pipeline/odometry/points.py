@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import cv2
 import numpy as np
+import pandas as pd
 
 from dynacam.pipeline.geometry import boxes
 from dynacam.pipeline.geometry.cameras import Camera
@@ -13,9 +14,11 @@ from dynacam.pipeline.video.frames import Frame
 
 _WORKING_PX, _PANORAMA_WORKING_PX = 640, 1536
 """Frames are reduced to at most this length for tracking. The other sizes here are in those pixels."""
-_POINTS, _SPACING_PX, _BORDER_PX = 350, 12, 6
+_POINTS, _SPACING_PX, _BORDER_PX = 350, 12, 10
 _PANORAMA_POINTS, _POLE_SHARE = 700, 0.2
 """A panorama has more points, and none in this share of its rows at either pole, where it shows whoever carries it."""
+_STUCK_SHARE, _MIN_SHIFT_PX = 0.1, 2.0
+"""A point is stuck if it moves by less than this share of what most points do, while they move by at least that."""
 NOISE_PX = 0.3
 """The noise of a tracked point."""
 _ROUND_TRIP_PX = 0.4
@@ -54,6 +57,18 @@ def noise_px(camera: Camera) -> float:
     return NOISE_PX * _working_scale(camera)
 
 
+def _without_stuck(seen: Sightings, shift_px: np.ndarray, min_shift_px: float) -> Sightings:
+    """Drop the points that stay in place while the picture moves: captions, logos and dirt. They would pass for an
+    infinitely far background. `shift_px` (T, 2) is how far most points have moved up to each frame."""
+
+    def reach(pixels: np.ndarray) -> np.ndarray:
+        by_point = pd.DataFrame(pixels).groupby(seen.point)
+        return np.asarray(np.linalg.norm(by_point.transform("max") - by_point.transform("min"), axis=1))
+
+    usual_px = reach(shift_px[seen.frame])
+    return seen.rows((usual_px < min_shift_px) | (reach(seen.pixel) > _STUCK_SHARE * usual_px))
+
+
 def follow_points(
     frames: Iterable[Frame], camera: Camera, avoid: Callable[[int], np.ndarray] | None = None
 ) -> Sightings:
@@ -65,7 +80,9 @@ def follow_points(
     scale, wanted = np.divide(camera.size, small), _PANORAMA_POINTS if camera.period_px else _POINTS
     top_px, turns = (round(_POLE_SHARE * small[1]), [-1, 0, 1]) if camera.period_px else (_BORDER_PX, [0])
     parts, before, pixels, ids, count = [], None, np.zeros((0, 2), np.float32), np.zeros(0, int), 0
+    steps_px = []
     for k, frame in enumerate(frames):
+        steps_px.append(np.zeros(2))
         grey = cv2.resize(frame.planes.y, small, interpolation=cv2.INTER_AREA)
         free = np.zeros(grey.shape, np.uint8)
         free[top_px:-top_px, _BORDER_PX:-_BORDER_PX] = 1
@@ -79,6 +96,8 @@ def follow_points(
             column, row = np.clip(found.round().astype(int), 0, np.array(small) - 1).T
             round_trip_px = np.linalg.norm(back - pixels, axis=1)
             kept = (forward_ok & backward_ok).ravel().astype(bool) & (round_trip_px < _ROUND_TRIP_PX)
+            if kept.any():
+                steps_px[k] = np.median((found - pixels)[kept], axis=0) * scale
             pixels, ids = (part[kept & (free[row, column] > 0)] for part in (found, ids))
         if len(pixels) < 0.85 * wanted or k % 5 == 0:
             for x, y in pixels.round().astype(int).tolist():
@@ -91,4 +110,4 @@ def follow_points(
                 count += len(fresh)
         parts.append(Sightings(np.full(len(ids), k), ids, (pixels + 0.5) * scale - 0.5))
         before = grey
-    return Sightings.joined(parts)
+    return _without_stuck(Sightings.joined(parts), np.cumsum(steps_px, 0), _MIN_SHIFT_PX * _working_scale(camera))

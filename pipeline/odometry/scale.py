@@ -13,34 +13,34 @@ _NEIGHBOURS, _WALL_FACTOR = 24, 4
 _STRIDE_S = 1.0
 
 
-def ground_at_feet(depths: Depths, frame: np.ndarray, foot_m: np.ndarray) -> np.ndarray:
-    """Give the metres per odometry unit that put the ground at each foot (N, 3), or NaN where too few points show it.
+def ground_at_feet(depths: Depths, frame: np.ndarray, foot_m: np.ndarray, reach_m: float = np.inf) -> np.ndarray:
+    """Give the plane w (N, 3) of the points around each foot (N, 3), or NaN where too few lie within `reach_m` of it.
 
-    The feet are in their frames' cameras. Over a plane, inverse distance is a linear function of the unit ray, so a
-    robust fit to the points around a foot gives the ground's inverse distance there.
+    Both are in their frames' cameras. Over a plane, inverse distance = w · unit ray, so w is the normal that points
+    into it, and w · foot is the number of metres per odometry unit that puts the foot on it.
     """
-    by_frame, scales = groups(depths.frame), np.full(len(frame), np.nan)
+    by_frame, planes = groups(depths.frame), np.full((len(frame), 3), np.nan)
     for row in np.flatnonzero(np.isfinite(foot_m[:, 0]) & np.isin(frame, list(by_frame))):
         rows, distance_m = by_frame[frame[row]], np.linalg.norm(foot_m[row])
-        rays = depths.ray[rows] @ rotations.look_along(foot_m[row] / distance_m).T
+        offsets_m = distance_m * (depths.ray[rows] @ rotations.look_along(foot_m[row] / distance_m).T - [0, 0, 1])
         # What lies above the feet in the picture may well be a wall.
-        offsets = (rays - [0, 0, 1]) * np.where(rays[:, 1:2] < 0, [1, _WALL_FACTOR, 1], 1)
-        near = np.argsort(np.linalg.norm(offsets, axis=1))[:_NEIGHBOURS]
-        if len(near) < _NEIGHBOURS:
+        apart_m = np.linalg.norm(offsets_m * np.where(offsets_m[:, 1:2] < 0, [1, _WALL_FACTOR, 1], 1), axis=1)
+        near = np.argsort(apart_m)[:_NEIGHBOURS]
+        if len(near) < _NEIGHBOURS or apart_m[near[-1]] > reach_m:
             continue
-        design, values, weight = rays[near], depths.inverse_distance[rows[near]], np.ones(len(near))
+        design, values, weight = depths.ray[rows[near]], depths.inverse_distance[rows[near]], np.ones(len(near))
         for _ in range(4):
-            plane = np.linalg.lstsq(design * weight[:, None], values * weight)[0]
-            residual = np.abs(design @ plane - values)
+            planes[row] = np.linalg.lstsq(design * weight[:, None], values * weight)[0]
+            residual = np.abs(design @ planes[row] - values)
             weight = 1 / (1 + np.square(residual / (np.median(residual) + 1e-9)))
-        scales[row] = plane[2] * distance_m
-    return scales
+    return planes
 
 
 def scale_by_feet(depths: Depths, people: Labels) -> float:
     """Return the median scale that puts the ground at people's lowest feet, or 0. They are in each frame's camera."""
     soles = people["keypoints_world"][:, SOLES].astype(float)
-    scales = ground_at_feet(depths, people.frame, soles[np.arange(len(people)), np.nan_to_num(soles[..., 1]).argmax(1)])
+    feet = soles[np.arange(len(people)), np.nan_to_num(soles[..., 1]).argmax(1)]
+    scales = np.vecdot(ground_at_feet(depths, people.frame, feet), feet)
     return max(float(np.nanmedian(scales)), 0.0) if np.isfinite(scales).any() else 0.0
 
 

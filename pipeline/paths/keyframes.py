@@ -23,6 +23,7 @@ def designed_path(design: DesignedPath, source: Camera, time_s: np.ndarray, size
     `size` is the clip's. A path that leaves the source image raises an InputError.
     """
     frames, keys = frames_of(design, time_s), design.keyframes
+    source = source.at(frames)
 
     def curve(name: str) -> np.ndarray:
         return np.asarray(

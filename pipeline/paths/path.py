@@ -8,8 +8,8 @@ import numpy as np
 from dynacam.pipeline.geometry import boxes, rotations
 from dynacam.pipeline.geometry.cameras import Camera, Pinhole, Size, intrinsics
 
-Kind = Literal["rotating", "translating"]
-"""The TRACE paper's two kinds of clip. It treats a sliding window as a translating camera."""
+Kind = Literal["rotating", "translating", "travelling"]
+"""The TRACE paper's two kinds of clip, and one with true parallax. The paper calls a sliding window translating."""
 
 
 @dataclass(frozen=True)
@@ -34,6 +34,11 @@ class CameraPath:
         """Select some of the views, for a source that has only those frames."""
         return replace(self, start=0, camera=self.camera.at(frames), R_view_source=self.R_view_source[frames])
 
+    def over(self, motion: str) -> CameraPath:
+        """Give the path the kind that it has over a source whose camera moves in this way."""
+        kinds: dict[str, Kind] = {"fixed": self.kind, "turning": "rotating", "travelling": "travelling"}
+        return replace(self, kind=kinds[motion])
+
     def stays_inside(self, source: Camera) -> np.ndarray:
         """Test, for each frame, whether the whole view lies inside the source image."""
         if source.period_px is not None:
@@ -52,7 +57,7 @@ def window_path(
     rotations are identities.
     """
     scale = size[1] / height_px
-    K = np.tile(source.K, (len(scale), 1, 1))
+    K = np.broadcast_to(source.K, (len(scale), 3, 3)).copy()
     K[:, :2, 2] -= centre_px
     K[:, :2] *= scale[:, None, None]
     K[:, :2, 2] += (np.array(size) - 1) / 2

@@ -31,13 +31,18 @@ _SAFE_AREA, _MIN_SLACK = 0.92, 0.12
 _ZOOM_STEP = 1.02
 
 
+def _scaled(size: Size, scale: float) -> Size:
+    """Scale a size, or less if it would then be over 1280 px long. Both sides become even."""
+    scale = min(scale, 1280 / max(size))
+    return max(2 * round(size[0] * scale / 2), 32), max(2 * round(size[1] * scale / 2), 32)
+
+
 def default_size(source: Camera) -> Size:
     """Choose a clip's size: three quarters of a flat source's, or 16:9 for a panorama, and at most 1280 px long."""
     if isinstance(source, Equirect):
         width = np.clip(source.size[0] / 3, 320, 1280)
         return 2 * round(width / 2), 2 * round(width * 9 / 32)
-    scale = min(0.75, 1280 / max(source.size))
-    return max(2 * round(source.size[0] * scale / 2), 32), max(2 * round(source.size[1] * scale / 2), 32)
+    return _scaled(source.size, 0.75)
 
 
 def _half_heights(source: Camera, size: Size) -> np.ndarray:
@@ -121,7 +126,7 @@ def _partner(subject: Subject, everyone: list[Subject], frames: np.ndarray, sour
     """Find the nearest other person who is present for the clip's second half, to hand over to."""
 
     def apart_deg(other: Subject) -> float:
-        a, b = (source.rays(who.during(frames)[0]) for who in (subject, other))
+        a, b = (source.rays(who.during(frames)[0][:, None]) for who in (subject, other))
         return float(np.degrees(np.arccos(np.clip((a * b).sum(-1), -1, 1))).max())
 
     half = len(frames) // 2
@@ -139,7 +144,7 @@ def _plan(
     rng: np.random.Generator,
 ) -> CameraPath:
     """Plan one move around a subject. A handover that finds nobody to go to follows the subject instead."""
-    source, time_s, subjects = labels.camera.at(0), labels.time_s[frames], [subject.person_id]
+    source, time_s, subjects = labels.camera.at(frames), labels.time_s[frames], [subject.person_id]
     centre, half = subject.during(frames)
     partner = _partner(subject, everyone, frames, source) if move == "handover" else None
     if partner is not None:
@@ -154,12 +159,12 @@ def _plan(
 
     intent = intend(move, time_s, rng)
     aim, half_height = _frame_subject(centre, half, intent, time_s, source, size, rng.uniform(*_ROOM))
-    if isinstance(source, Pinhole) and move in WINDOW_MOVES:
+    if isinstance(source, Pinhole) and move in WINDOW_MOVES and labels.camera_motion == "fixed":
         path = CameraPath(
             int(frames[0]), *window_path(source, aim, 2 * half_height, size), "translating", move, tuple(subjects)
         )
     else:
-        yaw, pitch = rotations.yaw_pitch(source.rays(aim))
+        yaw, pitch = rotations.yaw_pitch(source.rays(aim[:, None])[:, 0])
         ends = source.rays(aim[:, None] + half_height[:, None, None] * np.array([[0, -1], [0, 1]]))
         half_angle = np.arccos((ends[:, 0] * ends[:, 1]).sum(-1)) / 2
         view = turning_path(yaw, pitch, intent.roll, size[1] / 2 / np.tan(half_angle), size)
@@ -167,20 +172,34 @@ def _plan(
     return _tightened(path, source, 0.3 / np.median(np.diff(time_s)))
 
 
-def _levelling(labels: Labels) -> np.ndarray:
-    """Return R_level_source for a panorama whose horizon is clearly tilted, and otherwise the identity."""
-    if labels.K is not None or not (ground := labels.meta.get("ground")):
-        return np.eye(3)
-    up, upright = labels["T_camera_world"][0, :3, :3] @ ground["up"], np.array([0.0, -1, 0])
+def _levelling(labels: Labels) -> np.ndarray | None:
+    """Return R_level_source (T, 3, 3) for a panorama that moves or whose horizon is clearly tilted, or else None."""
+    if labels.K is not None:
+        return None
+    R, upright, moves = labels["T_camera_world"][:, :3, :3], np.array([0.0, -1, 0]), labels.camera_motion != "fixed"
+    up = R[0] @ ground["up"] if (ground := labels.meta.get("ground")) else upright
     tilt = np.arccos(np.clip(up @ upright, -1, 1))
-    return rotations.exp(tilt * rotations.unit(np.cross(up, upright))) if tilt > np.radians(_LEVEL_DEG) else np.eye(3)
+    if not (is_tilted := tilt > np.radians(_LEVEL_DEG)) and not moves:
+        return None
+    R_level_first = rotations.exp(tilt * rotations.unit(np.cross(up, upright))) if is_tilted else np.eye(3)
+    return np.asarray(R_level_first @ R[0] @ R.mT if moves else np.broadcast_to(R_level_first, R.shape))
 
 
 def _turned(labels: Labels, R_new_old: np.ndarray) -> Labels:
-    """Rotate a panorama's cameras and boxes, as if it had been filmed that way."""
-    rays = labels.camera.rays(boxes.outline(labels["box_xyxy"], 2)[:, 1::2]) @ R_new_old.T
+    """Rotate each frame's camera and boxes, as if a panorama had been filmed that way."""
+    rays = labels.camera.rays(boxes.outline(labels["box_xyxy"], 2)[:, 1::2]) @ R_new_old[labels.frame].mT
     T_camera_world = rotations.rigid(R_new_old) @ labels["T_camera_world"]
     return labels.with_arrays(T_camera_world=T_camera_world, box_xyxy=boxes.around(rays, labels.camera))
+
+
+def own_view(labels: Labels, size: Size | None = None) -> CameraPath:
+    """Give the path that shows a whole flat shot as it was filmed, or as much of it as fits a clip of this size."""
+    source, frames = labels.camera, len(labels.time_s)
+    assert isinstance(source, Pinhole)
+    size = size or _scaled(source.size, 1.0)
+    centre_px, height_px = (np.array(source.size) - 1) / 2, min(source.size[1], source.size[0] * size[1] / size[0])
+    view = window_path(source, np.tile(centre_px, (frames, 1)), np.full(frames, height_px), size)
+    return _tightened(CameraPath(0, *view, "travelling", "source"), source, frames)
 
 
 def plan_paths(
@@ -190,10 +209,8 @@ def plan_paths(
 
     A path depends only on the labels, the seed and its place in the order.
     """
-    # The inner generator never ends, so a tilted panorama does not get past this loop.
-    if not np.array_equal(R_level_source := _levelling(labels), np.eye(3)):
-        for path in plan_paths(_turned(labels, R_level_source), length, seed, size, moves):
-            yield replace(path, R_view_source=path.R_view_source @ R_level_source)
+    if (R_level_source := _levelling(labels)) is not None:
+        labels = _turned(labels, R_level_source)
     source, everyone = labels.camera.at(0), subjects_of(labels)
     possible = FLAT_MOVES if isinstance(source, Pinhole) else PANORAMA_MOVES
     if impossible := [move for move in moves or () if move not in possible]:
@@ -209,12 +226,8 @@ def plan_paths(
     for k in count():
         rng = np.random.default_rng([*seed, k + 1])
         subject, start = schedule.draw(rng)
-        yield _plan(
-            moves[k % len(moves)],
-            subject,
-            everyone,
-            np.arange(start, start + length),
-            labels,
-            size or default_size(source),
-            rng,
-        )
+        frames = np.arange(start, start + length)
+        path = _plan(moves[k % len(moves)], subject, everyone, frames, labels, size or default_size(source), rng)
+        if R_level_source is not None:
+            path = replace(path, R_view_source=path.R_view_source @ R_level_source[frames])
+        yield path.over(labels.camera_motion)

@@ -155,6 +155,7 @@ class Source(Hints):
     detections: ExistingPath | None = None
     keypoints: ExistingPath | None = None
     bodies: Annotated[ExistingPath | None, Option("another program's 3D bodies, for a single video", "FILE")] = None
+    cameras: Annotated[ExistingPath | None, Option("a COLMAP model or TUM text, for a single video", "PATH")] = None
     licence: str | None = None
     credit: str | None = None
 
@@ -171,7 +172,7 @@ class Source(Hints):
     def given(self) -> Given:
         """What the user says of the layout. Anything measured in the file's own pixels keeps black bars in place."""
         windows = any(path.keyframes[0].x_px is not None for path in self.paths)
-        in_pixels = self.detections or self.keypoints or self.bodies or windows
+        in_pixels = self.detections or self.keypoints or self.bodies or self.cameras or windows
         return Given(self.projection, self.stereo, "keep" if in_pixels else self.bars)
 
     def hints_under(self, layout: Layout) -> Hints:

@@ -112,6 +112,7 @@ class Scene:
                     "height_m": float(self.position_m[0, 1]),
                     "from": "exact",
                 },
+                "camera": {"motion": "travelling" if self.travels else "fixed", "from": "exact"},
                 "focal_from": "exact",
                 "scale_from": "exact",
                 "acts": [actor.act for actor in self.actors],

@@ -47,7 +47,9 @@ class ShotFinder:
         """
         moves = shift_px > _MOVING_PX
         panning = moves & (np.roll(moves, 1) | np.roll(moves, -1))
-        transitions = [(a, b) for a, b in self._cuts.transitions() if np.isnan(shift_px[a:b]).any() or not panning[a:b].any()]
+        transitions = [
+            (a, b) for a, b in self._cuts.transitions() if np.isnan(shift_px[a:b]).any() or not panning[a:b].any()
+        ]
         blended = self._mask([*self._dissolves.dissolves(), *fades(np.array(self._spread_levels))])
         between_views = self._mask(transitions)
         gradual = blended | between_views

@@ -22,7 +22,7 @@ MAX_DRIFT = 0.025
 MAX_TURN_DEG = 1.5
 MAX_ZOOM = 0.015
 _FULL_LIMITS_S, _LEAST_LIMIT_SHARE = 3.0, 0.1
-"""A briefer shot is allowed less in proportion, down to this share, so that no piece of a moving shot passes as fixed."""
+"""A briefer shot is allowed less in proportion, down to this share, so that no piece of a pan passes as fixed."""
 MIN_SHOT_FRAMES = 5
 _THUMBNAIL_PX = 480
 
