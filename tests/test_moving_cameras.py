@@ -14,6 +14,7 @@ from dynacam.benchmark.label_error import Comparison
 from dynacam.benchmark.metrics import angle_deg
 from dynacam.benchmark.real_truth import lens_of
 from dynacam.pipeline import open_dataset
+from dynacam.pipeline.body.model import affine
 from dynacam.pipeline.cameras.given import GivenCameras
 from dynacam.pipeline.cameras.shot_cameras import ShotCameras
 from dynacam.pipeline.clips.labels import clip_labels
@@ -91,7 +92,8 @@ def test_before_a_distant_wall_feet_tell_going_forward_from_zooming(body):
     walking = travelling()
     cameras = cameras_of(body, walking, far_wall(25))
     assert cameras.motion == "travelling"
-    assert travelled_m(cameras.centre_m) == pytest.approx(travelled_m(walking.centre_m), rel=0.2)
+    found_m = travelled_m(labels_under(body, walking, cameras).centre_m)
+    assert found_m == pytest.approx(travelled_m(walking.centre_m), rel=0.2)
 
     fixed = scene_truth("street", 2, FRAMES, FPS)
     zooming = clip_labels(fixed, through(fixed, np.linspace(1, 1.2, FRAMES), np.zeros(FRAMES)), body)
@@ -102,10 +104,13 @@ def test_before_a_distant_wall_feet_tell_going_forward_from_zooming(body):
 @pytest.mark.parametrize("wrong", [0.8, 1.25])
 def test_the_fit_corrects_the_scale_of_a_cameras_path(body, wrong):
     truth = travelling(ORBIT)
+    truth = truth.rows(truth.person_id == 2)
+    # One camera cannot see size, so the path is found for someone of 1.70 m.
+    true_m = travelled_m(truth.centre_m) * 1.7 / (affine(truth.betas[0]) @ body.stature_basis)
     R, lens = truth.T_camera_world[:, :3, :3], truth.camera.at(0)
     cameras = ShotCameras(lens, truth.time_s, lambda _: R, wrong * truth.centre_m, "given", "travelling")
     loose, sure = (labels_under(body, truth, replace(cameras, travel_spread=spread)) for spread in (0.3, 0.0))
-    assert travelled_m(loose.centre_m) == pytest.approx(travelled_m(truth.centre_m), rel=0.1)
+    assert travelled_m(loose.centre_m) == pytest.approx(true_m, rel=0.1)
     assert travelled_m(sure.centre_m) == pytest.approx(wrong * travelled_m(truth.centre_m), rel=0.03)
 
 

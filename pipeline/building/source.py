@@ -106,7 +106,7 @@ def _new_labels(build: SourceBuild) -> Labels:
     models, bodies = build.job.models, None
     if source.bodies is not None:
         bodies = read_bodies(source.bodies, survey.size, len(survey.time_s), models.smpl).during(shot.start, shot.stop)
-    poses = source.cameras and read_cameras(source.cameras, survey.size, survey.time_s)
+    poses = read_cameras(source.cameras, survey.size, survey.time_s) if source.cameras else None
     labels = label_shot(build.shot, source.hints_under(survey.layout), models, build.run, given, bodies, poses)
     if not len(labels):
         raise Rejected("no people were found; if there are some, they are too small or hidden for this --detector")

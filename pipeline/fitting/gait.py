@@ -15,7 +15,11 @@ _ANKLES = among_points(ANKLES)
 _STANCE_S, _INDEPENDENT_S = 0.2, 0.3
 """A foot is compared with itself the first time later. Comparisons that are the second apart are independent."""
 _SIGMA_M, _SIGMA_SHARE = 0.03, 0.1
-"""A planted ankle seems to move this far across the view, and by this share of what the camera's move explains."""
+"""A planted ankle seems to move this far across the view, and by this share of its move relative to the camera."""
+_DEPTH_SIGMA_M, _DEPTH_SIGMA_SHARE = 0.06, 0.012
+"""Along the line of sight it seems to move this far, and by this share of its distance."""
+_BIAS_SIGMAS = 0.2
+"""This part of those errors does not average out, as an ankle rolls forward over its foot."""
 _RAISED_M = 0.06
 """An ankle that is this much above the other one pays 1 for being taken as planted."""
 _SPEEDS_M_S = np.r_[0, np.geomspace(0.01, 15, 160)]
@@ -31,21 +35,20 @@ class Scale(NamedTuple):
 
 @dataclass(frozen=True)
 class Stances(Table):
-    """Both ankles of a person, at two moments. Vectors are in metres across the later moment's view."""
+    """Both ankles of a person, at two moments. Vectors are in the later moment's view, and in units of their error."""
 
-    move_m: np.ndarray
-    """(N, 2, 2): each ankle's move relative to the camera."""
+    move: np.ndarray
+    """(N, 2, 3): each ankle's move relative to the camera."""
     camera_move: np.ndarray
-    """(N, 2, 2): what the camera's move adds to that, at a scale of 1."""
+    """(N, 2, 3): what the camera's move adds to that, at a scale of 1."""
     raised_m: np.ndarray
     """(N, 2): how far each ankle is above the lower one."""
     weight: np.ndarray
     """The share of an independent comparison that each counts as."""
 
     def misfit(self, scale: float) -> float:
-        """Give Σ weight · the least over both ankles of log(1 + |move + scale · camera move|² / σ²) + raised²."""
-        variance = _SIGMA_M**2 + np.square(_SIGMA_SHARE * self.move_m).sum(-1)
-        squared = np.square(self.move_m + scale * self.camera_move).sum(-1) / variance
+        """Give Σ weight · the least over both ankles of log(1 + |move + scale · camera move|²) + raised²."""
+        squared = np.square(self.move + scale * self.camera_move).sum(-1)
         return float(self.weight @ (np.log1p(squared) + np.square(self.raised_m / _RAISED_M)).min(1))
 
     def scale(self, speed: float) -> Scale:
@@ -56,7 +59,8 @@ class Stances(Table):
         misfit = np.array([self.misfit(scale) for scale in scales])
         chance = np.exp(misfit.min() - misfit) * np.gradient(scales)
         mean = np.average(scales, weights=chance)
-        return Scale(float(mean), float(np.sqrt(np.average(np.square(scales - mean), weights=chance))))
+        of_bias = _BIAS_SIGMAS / np.sqrt(np.square(self.camera_move).sum(-1).mean() + 1e-18)
+        return Scale(float(mean), float(np.sqrt(np.average(np.square(scales - mean), weights=chance) + of_bias**2)))
 
 
 def stances_of(track: LiftedTrack, centre: np.ndarray) -> Stances:
@@ -66,14 +70,18 @@ def stances_of(track: LiftedTrack, centre: np.ndarray) -> Stances:
     first = np.flatnonzero(clear[:-step] & clear[step:])
     later, ankles = first + step, lifted.points[:, _ANKLES]
     rays = np.pad(evidence.xy[:, _ANKLES], ((0, 0), (0, 0), (0, 1)), constant_values=1)
-    before_m = (rays * (ankles + lifted.root_m[:, None])[..., 2:] @ evidence.R_view_world)[first]
+    depth_m = (ankles + lifted.root_m[:, None])[..., 2:]
+    before_m = (rays * depth_m @ evidence.R_view_world)[first]
 
-    def across(vectors: np.ndarray) -> np.ndarray:
-        """Give the part of vectors in the world that moves an ankle off its later ray."""
+    def in_later_view(vectors: np.ndarray) -> np.ndarray:
+        """Split vectors in the world into the part that leaves an ankle's later ray, and the depth along that ray."""
         in_view = vectors @ evidence.R_view_world[later].mT
-        return np.asarray(in_view[..., :2] - rays[later, :, :2] * in_view[..., 2:])
+        return np.asarray(in_view - rays[later] * [1, 1, 0] * in_view[..., 2:])
 
+    move_m = depth_m[later] * [0, 0, 1] - in_later_view(before_m)
+    across_m = np.hypot(_SIGMA_M, _SIGMA_SHARE * np.linalg.norm(move_m[..., :2], axis=-1, keepdims=True))
+    sigma_m = np.concatenate([across_m, across_m, _DEPTH_SIGMA_M + _DEPTH_SIGMA_SHARE * depth_m[later]], -1)
+    camera_move = in_later_view((centre[later] - centre[first])[:, None])
     height_m = rotations.rotate(ankles, lifted.up)[first + step // 2]
     weight = np.full(len(first), min(1 / (_INDEPENDENT_S * evidence.fps), 1))
-    camera_move = across((centre[later] - centre[first])[:, None])
-    return Stances(-across(before_m), camera_move, height_m - height_m.min(1, keepdims=True), weight)
+    return Stances(move_m / sigma_m, camera_move / sigma_m, height_m - height_m.min(1, keepdims=True), weight)

@@ -37,8 +37,8 @@ MAX_SWAY_M = 0.12
 """A camera that stays this near to its mean place is taken to turn on the spot."""
 MAX_TRAVEL_SPREAD = 0.3
 """A shot is rejected if the scale of its camera's path is more uncertain than this share."""
-_MIN_ZOOM, _GAIT_GAIN = 1.03, 0.7
-"""A zoom by more than this factor is taken for travel if that brings the misfit of people's gait below that share."""
+_MIN_ZOOM, _GAIT_GAIN = 1.03, 3.0
+"""A zoom by more than this factor is taken for travel if that lowers the misfit of people's feet by so much."""
 _MAX_SLOPE_DEG, _OVERHANG_DEG = 45, 95
 """Travel is not believed if it makes the surface at people's feet steeper than the first. Beyond the second,
 there is parallax, but near and far are exchanged."""
@@ -137,7 +137,7 @@ def _explains_more(shot: _Shot, rich: _Travelling, simple: CameraEstimate) -> bo
         return models.is_better(rich.found, simple)
     zooming = stances_under(shot.tracks(simple), shot.seen.frame, simple).misfit(0)
     return (
-        stances_under(rich.tracks, shot.seen.frame, rich.found).misfit(rich.travel.scale.value) < _GAIT_GAIN * zooming
+        stances_under(rich.tracks, shot.seen.frame, rich.found).misfit(rich.travel.scale.value) < zooming - _GAIT_GAIN
     )
 
 

@@ -14,12 +14,15 @@ from dynacam.pipeline.odometry.points import noise_px
 from dynacam.pipeline.odometry.views import robust_cost
 
 _MIN_SIGHTINGS, _MAX_SIGHTINGS = 3, 12
-"""A point takes part if this many keyframes see it. Of more than that many, evenly spread ones are taken, which keeps
+"""A point takes part if this many keyframes see it. Of more than that many, a random choice is taken, which keeps
 the cost linear in the shot's length."""
 _FARTHEST = 100
 """A point starts no further away than this multiple of the median distance."""
-_OUTLIER_SIGMAS, _MAX_STEPS, _TOLERANCE = 2.0, 25, 1e-4
-"""The scale of the Cauchy loss, and when the solver stops."""
+_OUTLIER_SIGMAS = 2.0
+"""The scale of the Cauchy loss."""
+_STOP, _STOP_WITH_FOCAL = (25, 1e-4), (120, 1e-6)
+"""The solver stops after so many steps, or at so small a gain. The focal length lies in a long, flat valley."""
+_MAX_TRUST_RADIUS = 1e6
 _LENS = 1
 """COLMAP's number for the one camera. Its images count from 1 too."""
 
@@ -28,7 +31,7 @@ def _lens_of(bundle: Bundle) -> pycolmap.Camera:
     """Give an ideal lens with the camera's resolution. Rays are projected through it, whatever the real lens is."""
     width, height = bundle.camera.size
     if bundle.camera.period_px:
-        model, values = "EQUIRECTANGULAR", [width, height]
+        model, values = "EQUIRECTANGULAR", [float(width), float(height)]
     else:
         model, values = "SIMPLE_PINHOLE", [bundle.camera.px_per_rad, width / 2, height / 2]
     return pycolmap.Camera(camera_id=_LENS, model=model, width=width, height=height, params=values)
@@ -47,12 +50,10 @@ def _as_reconstruction(bundle: Bundle) -> pycolmap.Reconstruction:
 
     distance = 1 / np.maximum(bundle.inverse_distance, np.median(bundle.inverse_distance) / _FARTHEST + 1e-9)
     places = bundle.centre[bundle.host] + rotations.rotate(bundle.R[bundle.host].mT, bundle.ray) * distance[:, None]
+    rng = np.random.default_rng(0)
     for point, rows in groups(seen.point).items():
-        if len(rows) >= _MIN_SIGHTINGS:
-            track, rows = (
-                pycolmap.Track(),
-                rows[np.linspace(0, len(rows) - 1, min(len(rows), _MAX_SIGHTINGS), dtype=int)],
-            )
+        if len(rows) >= _MIN_SIGHTINGS and not bundle.stray[point]:
+            track, rows = pycolmap.Track(), rng.permutation(rows)[:_MAX_SIGHTINGS]
             for key, row in zip(seen.frame[rows].tolist(), rows.tolist(), strict=True):
                 track.add_element(key + 1, row - starts[key])
             scene.add_point3D(places[point], track)
@@ -75,7 +76,10 @@ def adjusted(bundle: Bundle, find_focal: bool) -> Adjusted:
     options.ceres.loss_function_type = pycolmap.LossFunctionType.CAUCHY
     options.ceres.loss_function_scale = _OUTLIER_SIGMAS * noise_px(bundle.camera)
     solver = options.ceres.solver_options
-    solver.max_num_iterations, solver.function_tolerance, solver.num_threads = _MAX_STEPS, _TOLERANCE, 1
+    solver.max_num_iterations, solver.function_tolerance = _STOP_WITH_FOCAL if find_focal else _STOP
+    solver.num_threads = 1
+    # Nothing fixes the scale, so an undamped step could shrink the scene to a point.
+    solver.max_trust_region_radius = _MAX_TRUST_RADIUS
     for image in scene.images:
         config.add_image(image)
     config.set_constant_rig_from_world_pose(1)

@@ -31,6 +31,8 @@ These weak priors fix the scale, and little else.
 _MIN_FORWARD = 0.05
 """Points that are less far along their observed ray than this, as `in_camera` scales them, are left out."""
 _MAX_INVERSE_DISTANCE, _DAMPING, _SETTLING_STEPS = 20, 1e-3, 8
+_STRAY_FACTOR = 12
+"""A point is stray if its mean error is this many times the usual one."""
 _RESTART_EVERY, _POOR_COST = 8, 1.3
 """After every so many keyframes, a window with a greater cost than this is tried again."""
 _TRIAL_DIRECTIONS, _TRIAL_STEP, _MIN_USUAL = np.array([[0, 0, 1], [0, 0, -1], [1, 0, 0], [-1, 0, 0]]), 0.01, 0.05
@@ -62,6 +64,8 @@ class Bundle:
         self.R, self.centre = np.tile(np.eye(3), (len(self.keys), 1, 1)), np.zeros((len(self.keys), 3))
         self.inverse_distance = np.ones(len(self.host))
         """Each point's inverse distance from its host, along its ray."""
+        self.stray = np.zeros(len(self.host), bool)
+        """The points that are plainly no background. An adjustment of the whole would turn the cameras to suit them."""
         self.use_lens(camera)
 
     def use_lens(self, camera: Camera) -> None:
@@ -149,10 +153,12 @@ class Bundle:
         self.R[start:stop] = rotations.exp(step[:, :3]) @ self.R[start:stop]
         self.centre[start:stop] += step[:, 3:]
 
+    def errors_rad(self, seen: _Rays) -> np.ndarray:
+        return np.asarray(np.linalg.norm(rotations.unit(self.in_camera(seen)) - seen.R_ray_camera[:, 2], axis=1))
+
     def _cost(self, start: int, stop: int) -> float:
         seen = self.between(start, stop)
-        error_rad = np.linalg.norm(rotations.unit(self.in_camera(seen)) - seen.R_ray_camera[:, 2], axis=1)
-        return robust_cost(error_rad, np.ones(len(seen)), self.noise_rad)
+        return robust_cost(self.errors_rad(seen), np.ones(len(seen)), self.noise_rad)
 
     def _restarted(self, start: int, stop: int, direction: np.ndarray) -> Self:
         """Solve some keyframes again, starting from steady travel in a direction of the camera before them."""
@@ -186,6 +192,9 @@ class Bundle:
             if frame % _FINAL_WINDOW == 0 or frame == last:
                 for _ in range(_SETTLING_STEPS):
                     bundle.adjust(max(frame + 1 - _FINAL_WINDOW, 1), frame + 1)
+        error_rad, point, count = bundle.errors_rad(bundle.seen), bundle.seen.point, len(bundle.host)
+        usual_rad = max(np.median(error_rad) if len(point) else 0, bundle.noise_rad)
+        bundle.stray = np.bincount(point, error_rad - _STRAY_FACTOR * usual_rad, count) > 0
         return bundle
 
     def mirrored(self) -> Self:

@@ -10,7 +10,7 @@ from dynacam.pipeline.geometry.cameras import Camera
 from dynacam.pipeline.odometry.views import robust_cost
 from dynacam.pipeline.table import Table
 
-_AGREE_SIGMAS = 8
+_AGREE_SIGMAS = 12
 """A point that is missed by less than this many times its noise counts as followed."""
 
 

@@ -11,11 +11,13 @@ from dynacam.pipeline.odometry.estimate import Agreement, CameraEstimate
 from dynacam.pipeline.odometry.points import Sightings, noise_px
 from dynacam.pipeline.odometry.views import View, fit_rotation, fit_view
 
-type _Fit = Callable[[View, np.ndarray, np.ndarray], tuple[View, np.ndarray]]
+type _Fit[Lens: Camera] = Callable[[View[Lens], np.ndarray, np.ndarray], tuple[View[Lens], np.ndarray]]
 """Takes the last view, rays in the world and their pixels. Gives the next view, and each pixel's error."""
 
 
-def _follow(seen: Sightings, first: Camera, frames: int, fit: _Fit) -> tuple[list[View], CameraEstimate]:
+def _follow[Lens: Camera](
+    seen: Sightings, first: Lens, frames: int, fit: _Fit[Lens]
+) -> tuple[list[View[Lens]], CameraEstimate]:
     """Fit each frame's view in turn.
 
     Each point keeps the ray of its first sighting, so error builds up only as points are replaced.
@@ -41,7 +43,7 @@ def _follow(seen: Sightings, first: Camera, frames: int, fit: _Fit) -> tuple[lis
 def turning_views(seen: Sightings, camera: Camera, frames: int) -> CameraEstimate:
     """Fit a camera that only turns. It may be a panorama."""
 
-    def fit(view: View, rays_world: np.ndarray, pixels: np.ndarray) -> tuple[View, np.ndarray]:
+    def fit(view: View[Camera], rays_world: np.ndarray, pixels: np.ndarray) -> tuple[View[Camera], np.ndarray]:
         noise_rad = noise_px(camera) / camera.px_per_rad
         R, error_rad = fit_rotation(view.R_camera_world, rays_world, camera.rays(pixels), noise_rad)
         return View(camera, R), error_rad * camera.px_per_rad
@@ -58,5 +60,5 @@ def zooming_views(seen: Sightings, first: Pinhole, frames: int, free: list[int])
         return fit_view(view, rays_world, pixels, np.ones(len(pixels)), free, noise_px(first))
 
     views, found = _follow(seen, ideal, frames, fit)
-    K = np.array([view.camera.K for view in views if isinstance(view.camera, Pinhole)])
+    K = np.array([view.camera.K for view in views])
     return replace(found, camera=replace(first, K=K))

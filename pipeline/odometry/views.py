@@ -17,10 +17,10 @@ _MAX_ERROR_SIGMAS = 10
 
 
 @dataclass(frozen=True)
-class View:
+class View[Lens: Camera = Pinhole]:
     """One frame's intrinsics and rotation."""
 
-    camera: Camera
+    camera: Lens
     R_camera_world: np.ndarray
 
     def rays_world(self, pixels: np.ndarray) -> np.ndarray:
@@ -29,9 +29,8 @@ class View:
     def project(self, rays_world: np.ndarray) -> np.ndarray:
         return self.camera.project(rays_world @ self.R_camera_world.T)
 
-    def changed(self, by: np.ndarray) -> View:
+    def changed(self: View[Pinhole], by: np.ndarray) -> View:
         """Apply a step (6,): an axis-angle, the log of a zoom about the image's centre, and a shift in pixels."""
-        assert isinstance(self.camera, Pinhole)
         K, middle = self.camera.K.copy(), (np.array(self.camera.size) - 1) / 2
         K[:2, 2] -= middle
         K[:2] *= np.exp(by[3])
@@ -58,7 +57,6 @@ def fit_view(
     if np.count_nonzero(weight) < _MIN_POINTS:
         return view, distance
     for iteration in range(_ITERATIONS):
-        assert isinstance(view.camera, Pinhole)
         rays = rays_world @ view.R_camera_world.T
         (x, y), found = (rays[:, :2] / rays[:, 2:]).T, view.camera.project(rays)
         jacobian = np.empty((2, 6, len(x)))
