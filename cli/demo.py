@@ -19,7 +19,10 @@ from dynacam.pipeline.synth.footage import Take, film
 from dynacam.pipeline.viz.overlay import write_overlay
 from dynacam.pipeline.viz.top_down import plot_paths
 
-_TAKES = Take("panorama", number=0, seed=0, frames=100), Take("travelling", number=3, seed=0, frames=100)
+_TAKES = {
+    "synthetic-panorama": Take("panorama", number=0, seed=0, frames=100),
+    "synthetic-walk": Take("travelling", number=3, seed=0, frames=100),
+}
 
 
 def path_gap_m(flat: Labels, panorama: Labels) -> float:
@@ -30,12 +33,13 @@ def path_gap_m(flat: Labels, panorama: Labels) -> float:
     return float(nearest[np.isfinite(nearest)].mean())
 
 
-def _plot(flat: Labels, panorama: Labels, made: list[Labels], truths: list[Labels], path: Path) -> None:
+def _plot(flat: Labels, panorama: Labels, made: dict[str, tuple[Labels, Labels]], path: Path) -> None:
     figure = Figure(figsize=(12.8, 4.4), layout="constrained")
-    titles = "Sports2D clip, from above", "Synthetic panorama", "Synthetic, from a walking camera"
-    pairs = [((flat, "from the flat video"), (panorama, "from its panorama"))]
-    pairs += [((found, "labels"), (truth, "exact truth")) for found, truth in zip(made, truths, strict=True)]
-    for axes, title, (solid, dashed) in zip(figure.subplots(1, len(titles)), titles, pairs, strict=True):
+    pairs = {"Sports2D clip, from above": ((flat, "from the flat video"), (panorama, "from its panorama"))}
+    pairs |= {name: ((found, "labels"), (truth, "exact truth")) for name, (truth, found) in made.items()}
+    for axes, (title, (solid, dashed)) in zip(
+        figure.subplots(1, len(pairs), squeeze=False)[0], pairs.items(), strict=True
+    ):
         up = np.array(solid[0].meta["ground"]["up"])
         plot_paths(axes, solid[0], up, solid[1])
         plot_paths(axes, dashed[0], up, dashed[1], dashed=True)
@@ -43,21 +47,25 @@ def _plot(flat: Labels, panorama: Labels, made: list[Labels], truths: list[Label
     figure.savefig(path, dpi=100)
 
 
-def _show(dataset: Dataset, ids: list[str], truths: list[Labels]) -> None:
-    out = dataset.root
-    flat, panorama, *made = map(dataset.source, ids)
+def _show(dataset: Dataset, ids: list[str], truths: dict[str, Path]) -> None:
+    """Draw the flat video, its panorama, and those of the synthetic sources that the folder's manifest lists."""
+    out, built = dataset.root, set(dataset.index["source"])
+    flat, panorama = map(dataset.source, ids)
+    made = {name: (Labels.load(truth), dataset.source(name)) for name, truth in truths.items() if name in built}
     panorama = panorama.with_arrays(root_world=panorama["root_world"] @ R_FLAT_PANORAMA.T)
-    _plot(flat, panorama, made, truths, out / "trajectories.png")
-    clips = [dataset.clip(clip) for source in ids for clip in dataset.index.query("source == @source")["clip"]]
+    _plot(flat, panorama, made, out / "trajectories.png")
+    clips = [
+        dataset.clip(clip) for source in (*ids, *made) for clip in dataset.index.query("source == @source")["clip"]
+    ]
     still = write_overlay(clips, load_body(), out / "overlay.mp4", tile_px=512)
     cv2.imencode(".jpg", still[..., ::-1])[1].tofile(out / "overlay.jpg")
 
     print(f"The flat video and its panorama put people {path_gap_m(flat, panorama):.2f} m apart on average.")
-    for name, found, truth in zip(("on the synthetic panorama", "under the walking camera"), made, truths, strict=True):
+    for name, (truth, found) in made.items():
         comparison = Comparison(truth, found)
         errors, (in_view, accepted, _, _) = comparison.errors(comparison.accepted).means(), comparison.filter_counts()
         print(
-            f"Label error {name}: path {errors['path_m']:.3f} m, "
+            f"Label error on {name}: path {errors['path_m']:.3f} m, "
             f"PA-MPJPE {1000 * errors['pa_mpjpe_m']:.0f} mm, with {accepted / in_view:.0%} of people accepted."
         )
     print(f"Overlay video:   {out / 'overlay.mp4'}\nTrajectory plot: {out / 'trajectories.png'}")
@@ -78,11 +86,11 @@ def demo(out: Path, workers: int | None) -> int:
         flush=True,
     )
     prepare(flat, panorama, sources[0]["fov_deg"])
-    truths = [video.with_suffix(".truth.npz") for video in synthetic]
-    for take, video, truth in zip(_TAKES, synthetic, truths, strict=True):
-        if not (video.exists() and truth.exists()):
-            film(take, video)[0].save(truth)
+    truths = {video.stem: video.with_suffix(".truth.npz") for video in synthetic}
+    for video in synthetic:
+        if not (video.exists() and truths[video.stem].exists()):
+            film(_TAKES[video.stem], video)[0].save(truths[video.stem])
     status = report(build(manifest, out, workers), out)
     if status == 0:
-        _show(open_dataset(out), [path.stem for path in (flat, panorama, *synthetic)], list(map(Labels.load, truths)))
+        _show(open_dataset(out), [flat.stem, panorama.stem], truths)
     return status

@@ -160,7 +160,7 @@ def parser_for(argv: Sequence[str]) -> argparse.ArgumentParser:
     """Make the parser for these arguments. Each command names the function that runs it, as `module.function`."""
     parser = argparse.ArgumentParser(
         prog="dynacam",
-        description="Make moving-camera clips with 3D bodies and world trajectories from panoramic and static video.",
+        description="Make moving-camera clips with 3D bodies and world trajectories from flat and panoramic video.",
         epilog="Exit status: 0 done, 1 some work failed (the rest is kept), 2 bad usage or input.",
     )
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")

@@ -62,7 +62,7 @@ def test_bad_sources_fail_alone_and_quietly(built):
     assert index.loc["street", "status"].tolist() == ["ok", "ok"] and index.loc["street", "split"].nunique() == 1
     assert index.loc["broken", "status"] == "failed" and "cannot be decoded" in index.loc["broken", "reason"]
     assert index.loc["[empty]", "reason"].startswith("no people were found")
-    assert index.loc["panning", "reason"].startswith("the camera moves")
+    assert index.loc["panning", "reason"].startswith("no people were found")
     assert sorted(p.name for p in (out / "sources").iterdir()) == ["street"]
 
 

@@ -35,7 +35,7 @@ def parts(images):
     finder = ShotFinder()
     for image in images:
         finder.add(np.clip(image, 0, 255).astype(np.uint8))
-    return finder.parts()
+    return finder.parts(np.zeros(len(images)))
 
 
 def assert_covers(part, start, length):

@@ -232,5 +232,5 @@ def test_each_shot_gets_its_own_frames_whatever_the_rate(walker, tmp_path):
     with mock.patch("dynacam.pipeline.labelling.shot.label_shot", side_effect=Rejected("enough")) as label_shot:
         projects.build(tmp_path, "a.mp4", options=options, status=1)
     for call, expected in zip(label_shot.call_args_list, (limbs[:12], limbs[12:]), strict=True):
-        assert call.args[-1].frame.tolist() == list(range(12))
-        assert np.array_equal(call.args[-1].keypoints_m[:, LIMBS], expected)
+        assert call.args[-2].frame.tolist() == list(range(12))
+        assert np.array_equal(call.args[-2].keypoints_m[:, LIMBS], expected)

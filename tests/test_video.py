@@ -198,7 +198,7 @@ def test_a_crowd_that_hides_the_ground_is_told_from_parallax(tmp_path, together)
             cell = np.s_[120 + 40 * row : 160 + 40 * row, 40 * column : 40 * column + 40]
             image[cell] = shifted(WIDE, dx, dy)[cell]
     (shot,) = survey(Video(write_video(tmp_path / "a.mp4", images))).shots
-    assert bool(shot.rejection) == together
+    assert shot.camera_moves == together and shot.rejection is None
 
 
 def test_a_tripods_wobble_is_measured(tmp_path):

@@ -16,6 +16,8 @@ from dynacam.benchmark.methods.still import standing_still
 from dynacam.benchmark.results import shown
 from dynacam.flows.leaderboard import run_leaderboard
 
+SEED = 40
+"""No method was tuned on the scenes of this seed."""
 EVERYONE = [method.name for method in BUNDLED]
 TRACKERS = ["bytetrack", "bev-bytetrack", "t3dp-reimpl", "trace", "dynacam"]
 
@@ -47,7 +49,7 @@ def by_act(dataset: Path, method: str, act: str) -> list[str]:
 def main() -> None:
     args = arguments(__doc__, ["paths", "interruptions"], "out/study")
     print_machine()
-    synthetic = study_data.synthetic_test(args.data, args.work)
+    synthetic = study_data.synthetic_test(args.data, args.work, SEED)
     if "paths" in args.only:
         sets = {"Synthetic": synthetic, "PETS": study_data.pets_test(args.data, args.work)}
         columns = {f"{name}, {r.kind}": r for name, dataset in sets.items() for r in board(dataset, EVERYONE)}

@@ -4,6 +4,7 @@ DIR holds real clips. Those in DIR/davis are SLAHMR's comparison videos. The fir
 """
 
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -69,7 +70,11 @@ def lens_row(name: str, cases: list[MovingCase], work: Path) -> list[str]:
 
 
 def travel_row(name: str, cases: list[MovingCase], work: Path) -> list[str]:
-    pairs, ate, scale = [(case.truth, labelled(case.video, work)) for case in cases if case.truth is not None], [], []
+    pairs, ate, scale = [], [], []
+    for case in cases:
+        assert case.truth is not None
+        with suppress(Rejected):
+            pairs.append((case.truth, labelled(case.video, work)))
     for truth, found in pairs:
         fit = similarity(found.centre_m, truth.centre_m)
         error_m = np.sqrt(np.square(fit(found.centre_m) - truth.centre_m).sum(1).mean())
@@ -79,7 +84,7 @@ def travel_row(name: str, cases: list[MovingCase], work: Path) -> list[str]:
         [case_of(f"{k}", a, as_prediction(b)) for k, (a, b) in enumerate(pairs)], "dynacam", None
     ).scores["traj_m"]
     both = (f"{np.mean(values):.1%} ({np.max(values):.1%})" for values in (ate, scale))
-    return [f"{name}, {len(pairs)} scenes", *both, f"{traj_m:.3f} m", f"{path_error_m(pairs):.3f} m"]
+    return [name, f"{len(pairs)} of {len(cases)}", *both, f"{traj_m:.3f} m", f"{path_error_m(pairs):.3f} m"]
 
 
 def _speeds_m_s(people: Labels) -> Iterator[float]:
@@ -128,7 +133,7 @@ def main() -> None:
         rows = [
             travel_row(name, synthetic(layout, range(n), args.data, args.work), args.work) for name, layout, n in kinds
         ]
-        print_table(["Synthetic, travelling", "Camera ATE", "Scale error", "Traj", "Path error"], rows)
+        print_table(["Synthetic, travelling", "Not rejected", "Camera ATE", "Scale error", "Traj", "Path error"], rows)
     if "real" in args.only and args.real:
         cases = [*map(MovingCase, sorted(args.real.glob("*.mp4")))]
         cases += [davis(video, args.work) for video in sorted(args.real.glob("davis/*.mp4"))]

@@ -49,8 +49,8 @@ def training_sets(data: Path, work: Path) -> list[Path]:
     return [slow, brisk, work / "real"]
 
 
-def synthetic_test(data: Path, work: Path) -> Path:
-    return _synth(work / "test", scenes=16, travelling=6, seed=14, **_material(data, "test"))
+def synthetic_test(data: Path, work: Path, seed: int = 14) -> Path:
+    return _synth(work / f"test-{seed}", scenes=16, travelling=6, seed=seed, **_material(data, "test"))
 
 
 def _add(folder: DatasetFolder, name: str, source: str, labels: Labels) -> None:

@@ -4,9 +4,9 @@ import re
 from pathlib import Path
 
 import numpy as np
-import pycolmap
 
 from dynacam.pipeline.cameras.given import GivenCameras
+from dynacam.pipeline.colmap import pycolmap
 from dynacam.pipeline.errors import InputError
 from dynacam.pipeline.foreign.camera_files import camera_files, is_colmap
 from dynacam.pipeline.geometry import rotations

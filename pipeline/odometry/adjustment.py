@@ -4,9 +4,9 @@ from copy import copy
 from typing import NamedTuple
 
 import numpy as np
-import pycolmap
 
 from dynacam.pipeline.cameras.lens import zoomed
+from dynacam.pipeline.colmap import pycolmap
 from dynacam.pipeline.geometry import rotations
 from dynacam.pipeline.labels import groups
 from dynacam.pipeline.odometry.bundle import Bundle
@@ -83,8 +83,6 @@ def adjusted(bundle: Bundle, find_focal: bool) -> Adjusted:
     for image in scene.images:
         config.add_image(image)
     config.set_constant_rig_from_world_pose(1)
-    # The scale is free, which makes Ceres warn of a singular matrix at times. It then damps the step, and goes on.
-    pycolmap.logging.minloglevel = pycolmap.logging.ERROR.value
     pycolmap.create_default_bundle_adjuster(options, config, scene).solve()
 
     result = copy(bundle)
