@@ -42,6 +42,8 @@ _MIN_ZOOM, _GAIT_GAIN = 1.03, 3.0
 _MAX_SLOPE_DEG, _OVERHANG_DEG = 45, 95
 """Travel is not believed if it makes the surface at people's feet steeper than the first. Beyond the second,
 there is parallax, but near and far are exchanged."""
+_FAINT_PARALLAX_COST = 1.0
+"""A camera on the spot with a lower cost misses points by little more than their noise, whatever the rest may be."""
 _METRIC_SIGMAS = 3
 """Given cameras are taken to be in metres unless the people contradict that by this many standard deviations."""
 
@@ -146,7 +148,7 @@ def _estimated(shot: _Shot) -> ShotCameras:
     simple = models.about_one_centre(shot.points, shot.lens, len(shot.time_s), shot.focal_from == "prior")
     rich = _best_travel(shot) if simple.cost > models.EXPLAINED_COST or _zooms(simple) else None
     if rich is not None and _explains_more(shot, rich, simple):
-        if rich.travel.slope_deg > _OVERHANG_DEG:
+        if rich.travel.slope_deg > _OVERHANG_DEG and simple.cost > _FAINT_PARALLAX_COST:
             raise Rejected("the camera travels, but its path cannot be recovered; give its lens, or its cameras")
         # Waves and branches can pass for parallax, but then the ground shows none.
         if not rich.travel.slope_deg > _MAX_SLOPE_DEG:
