@@ -1,10 +1,12 @@
 """Labels under a moving camera: its kind, its scale, the cameras that a user gives, and the clips."""
 
+import signal
+import subprocess
+import sys
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-import pycolmap
 import pytest
 from helpers import build_here, command, fit, given_keypoints, observe, scene_truth, sightings
 from scipy.spatial.transform import Rotation
@@ -19,6 +21,7 @@ from dynacam.pipeline.cameras.given import GivenCameras
 from dynacam.pipeline.cameras.shot_cameras import ShotCameras
 from dynacam.pipeline.clips.labels import clip_labels
 from dynacam.pipeline.clips.render import render
+from dynacam.pipeline.colmap import pycolmap
 from dynacam.pipeline.errors import InputError, Rejected
 from dynacam.pipeline.fitting.bias import rig_for
 from dynacam.pipeline.fitting.settings import FitSettings
@@ -144,6 +147,12 @@ def test_given_cameras_keep_their_metres_or_get_them_from_the_people(body):
         cameras_of(body, truth, scenery(truth), replace(poses, T_world_camera=truth.T_camera_world))
     with pytest.raises(Rejected, match=r"no pose from 1\.27 to 2\.93 s"):
         cameras_of(body, truth, scenery(truth), replace(poses, time_s=truth.time_s[:20], T_world_camera=elsewhere[:20]))
+
+
+def test_pycolmap_leaves_a_process_to_end_quietly():
+    script = "import os, signal, dynacam.pipeline.colmap; os.kill(os.getpid(), signal.SIGTERM)"
+    ended = subprocess.run([sys.executable, "-c", script], capture_output=True, check=False)
+    assert (ended.returncode, ended.stderr) == (-signal.SIGTERM, b"")
 
 
 def write_tum(path, stamps, truth):

@@ -46,6 +46,14 @@ def test_a_pan_gives_the_focal_length(factor):
     assert metrics.angle_deg(found.R_camera_world, R).mean() < 0.2
 
 
+@pytest.mark.parametrize("factor", [0.7, 1.5, 2.2])
+def test_a_zoom_during_a_pan_is_found_under_an_unknown_lens(factor):
+    K = intrinsics(500 * factor * np.interp(TIME_S, [0.5, 0.8], [1, 0.8]), CAMERA.size)
+    R = rotations.from_angles(0.6 * TIME_S / factor, 0.05 * np.sin(3 * TIME_S))
+    found = about_one_centre(sightings(SKY, rotations.rigid(R), Pinhole(K, CAMERA.size)), find_focal=True)
+    np.testing.assert_allclose(found.camera.K[:, 0, 0], K[:, 0, 0], rtol=0.03)
+
+
 def test_a_camera_that_hardly_turns_does_not_claim_to_know_its_lens():
     R = rotations.from_angles(0.002 * np.sin(5 * TIME_S), 0 * TIME_S)
     assert about_one_centre(sightings(SKY, rotations.rigid(R), CAMERA), find_focal=True).log_focal_spread > 0.25

@@ -1,11 +1,13 @@
 """Measure labels under moving cameras, with nothing given: python tools/moving.py --real DIR
 
-DIR holds real clips. Those in DIR/davis are SLAHMR's comparison videos. The first run renders and perceives footage.
+DIR holds boardwalk.mp4, which is JOSH's second demo, and in DIR/davis, SLAHMR's comparison videos.
 """
 
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
+from time import process_time
 
 import numpy as np
 from measuring import arguments, portable, print_machine, print_table, use_threads
@@ -28,9 +30,10 @@ from dynacam.pipeline.labels import Labels, groups
 from dynacam.pipeline.settings.fields import Hints
 from dynacam.pipeline.settings.layout import Given
 from dynacam.pipeline.skeleton import SOLES
+from dynacam.pipeline.stage import StageRunner
 from dynacam.pipeline.video.decode import Video
 from dynacam.pipeline.video.footage import Footage, ShotFootage, survey_footage
-from dynacam.pipeline.video.survey import Shot
+from dynacam.pipeline.video.survey import MIN_SHOT_FRAMES, Shot
 
 FLAT_SCENES, PANORAMAS = 8, 4
 MIN_TRACK_S, PLANTED = 1.0, 0.5
@@ -118,8 +121,22 @@ def real_row(case: MovingCase, work: Path) -> list[str]:
     ]
 
 
+def cost_row(video: Path) -> list[str]:
+    """Label one video as if its camera were fixed, and then as it is. Then label its first half."""
+    footage, models = Footage(Video(video), sha256_of(video)), Models(*portable(), {"name": "open"})
+    survey = StageRunner()(survey_footage, footage, Given())
+    whole, seconds = survey.shots[0], []
+    brief, half = Shot(0, MIN_SHOT_FRAMES, None), replace(whole, stop=whole.stop // 2)
+    for shot in (brief, replace(whole, camera_moves=False), whole, half):
+        start_s = process_time()
+        label_shot(ShotFootage(footage.as_surveyed(survey), shot, survey), Hints(), models, StageRunner())
+        seconds.append(process_time() - start_s)
+    _loading_s, fixed_s, moving_s, half_s = seconds
+    return [video.stem, f"{whole.stop}", f"{moving_s:.0f} s", f"{moving_s / fixed_s:.2f}", f"{moving_s / half_s:.2f}"]
+
+
 def main() -> None:
-    args = arguments(__doc__, ["lens", "travel", "real"], work="out/moving")
+    args = arguments(__doc__, ["lens", "travel", "real", "cost"], work="out/moving")
     use_threads(1)
     print_machine()
     args.work.mkdir(parents=True, exist_ok=True)
@@ -139,6 +156,11 @@ def main() -> None:
         cases += [davis(video, args.work) for video in sorted(args.real.glob("davis/*.mp4"))]
         header = ["Real clip", "Camera", "Lens", "Clip accepted", "Fastest people, m/s", "Planted feet, per frame"]
         print_table(header, [real_row(case, args.work) for case in cases])
+    if "cost" in args.only and args.real:
+        videos = [args.real / "boardwalk.mp4", davis(args.real / "davis" / "lucia.mp4", args.work).video]
+        print_table(
+            ["Cost", "Frames", "CPU time", "Over a fixed camera's", "Over its first half's"], [*map(cost_row, videos)]
+        )
 
 
 if __name__ == "__main__":

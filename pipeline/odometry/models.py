@@ -44,11 +44,12 @@ def with_lens(fit: Callable[[Camera], CameraEstimate], lens: Camera, find_focal:
 def about_one_centre(points: Sightings, lens: Camera, frames: int, find_focal: bool) -> CameraEstimate:
     """Fit a camera that turns, or else one that zooms too, or a window that slides. `lens` is the first frame's."""
     best = with_lens(partial(turning_views, points, frames=frames), lens, find_focal)
-    if isinstance(lens, Pinhole) and isinstance(best.camera, Pinhole) and best.cost > EXPLAINED_COST:
+    if isinstance(lens, Pinhole) and best.cost > EXPLAINED_COST:
         sliding = zooming_views(points, lens, frames, SLIDING)
-        richer = [replace(sliding, log_focal_spread=PRIOR_LOG_FOCAL_SIGMA * find_focal)]
-        if any(is_better(zooming_views(points, each, frames, TURNING), best) for each in (lens, best.camera)):
-            richer.append(with_lens(partial(zooming_views, points, frames=frames, free=TURNING), lens, find_focal))
+        richer = [
+            replace(sliding, log_focal_spread=PRIOR_LOG_FOCAL_SIGMA * find_focal),
+            with_lens(partial(zooming_views, points, frames=frames, free=TURNING), lens, find_focal),
+        ]
         best = min((each for each in richer if is_better(each, best)), key=lambda each: each.cost, default=best)
     return best
 
