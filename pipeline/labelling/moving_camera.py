@@ -42,8 +42,8 @@ _MIN_ZOOM, _GAIT_GAIN = 1.03, 3.0
 _MAX_SLOPE_DEG, _OVERHANG_DEG = 45, 95
 """Travel is not believed if it makes the surface at people's feet steeper than the first. Beyond the second,
 there is parallax, but near and far are exchanged."""
-_FAINT_PARALLAX_COST = 1.0
-"""A camera on the spot with a lower cost misses points by little more than their noise, whatever the rest may be."""
+_FAINT_PARALLAX_COST = 2.0
+"""A camera on the spot with a lower cost misses a typical point by under a pixel. The tracker's drift can do that."""
 _METRIC_SIGMAS = 3
 """Given cameras are taken to be in metres unless the people contradict that by this many standard deviations."""
 
