@@ -104,6 +104,16 @@ def test_before_a_distant_wall_feet_tell_going_forward_from_zooming(body):
     assert cameras.motion == "turning" and pytest.approx(zooming.K, rel=0.005) == cameras.camera.K
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_the_drift_of_tracked_points_in_a_pan_is_no_travel(body, seed):
+    fixed = scene_truth("street", 2, FRAMES, FPS)
+    panning = clip_labels(fixed, through(fixed, np.ones(FRAMES), np.linspace(0, 0.1, FRAMES)), body)
+    tracked = sightings(scenery(fixed), panning.T_camera_world, panning.camera)
+    drift_px = np.random.default_rng(seed).normal(0, 0.04, (tracked.point.max() + 1, 1)) * [1, 0]
+    drifted = replace(tracked, pixel=tracked.pixel + drift_px[tracked.point] * tracked.frame[:, None])
+    assert cameras_of(body, panning, drifted).motion == "turning"
+
+
 @pytest.mark.parametrize("wrong", [0.8, 1.25])
 def test_the_fit_corrects_the_scale_of_a_cameras_path(body, wrong):
     truth = travelling(ORBIT)
