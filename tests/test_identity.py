@@ -102,6 +102,18 @@ def test_the_cost_of_a_motion_does_not_depend_on_where_the_world_s_origin_is():
     assert cost(np.zeros(3), [0, 0, 1.0]) < cost(np.zeros(3), [1.0, 0, 0]) < cost(np.zeros(3), [4.0, 0, 0]) == np.inf
 
 
+def test_a_whole_body_fitted_to_legs_at_the_pictures_top_is_not_trusted():
+    truth = scene_truth("solo", frames=10)
+    seen = observe(truth)[0]
+    top, bottom = seen.box_xyxy[0, 1::2]
+    # In rows 0 and 1 only the lower half is in view. The pose is squeezed into it in row 0, and is right in row 1.
+    seen.box_xyxy[:2, 1::2] = 0, (bottom - top) / 2
+    seen.keypoints[0, :, 1] = (seen.keypoints[0, :, 1] - top) / 2
+    seen.keypoints[1, :, 1] -= (top + bottom) / 2
+    seen.keypoints[1, seen.keypoints[1, :, 1] < 0, 2] = 0
+    assert trusted(seen, truth.camera).posed.tolist() == [False] + [True] * 9
+
+
 def test_two_tracks_on_either_side_of_a_seam_do_not_both_keep_one_pose():
     truth = scene_truth("solo", frames=5)
     seen, period_px = observe(truth)[0], 3000
@@ -111,4 +123,4 @@ def test_two_tracks_on_either_side_of_a_seam_do_not_both_keep_one_pose():
         box_xyxy=seen.box_xyxy + np.array([period_px, 0, period_px, 0]),
         keypoints=seen.keypoints + np.array([period_px, 0, 0]),
     )
-    assert trusted(Observations.joined([seen, twin]), period_px).posed.sum() == len(seen)
+    assert trusted(Observations.joined([seen, twin]), Equirect((period_px, period_px // 2))).posed.sum() == len(seen)

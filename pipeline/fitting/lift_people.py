@@ -122,7 +122,7 @@ def lift_people(
     after each change of the lens or of the identities. Another program's bodies are `given` to the final tracks.
     """
     seen, likenesses = sort_figures(seen, cameras.time_s, cameras.camera.period_px)
-    rig, seen = rig_for(body, pose_family), trusted(held_still(seen, cameras), cameras.camera.period_px)
+    rig, seen = rig_for(body, pose_family), trusted(held_still(seen, cameras), cameras.camera)
     find_focal = cameras.lens_is_free
     tracks = lift_tracks(seen, cameras, rig, lens_known=cameras.focal_from != "prior")
     if not tracks:

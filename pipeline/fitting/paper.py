@@ -63,7 +63,7 @@ def label_clip(
     progress: Progress = silent,
 ) -> Labels:
     """Label a clip frame by frame. `known` gives its cameras and the people's numbers, but none of its bodies."""
-    rig, seen = rig_for(body, pose_family), trusted(seen, None)
+    rig, seen = rig_for(body, pose_family), trusted(seen, known.camera)
     evidence = gather(seen, known.time_s, known.camera, known["T_camera_world"][:, :3, :3])
     bodies, posed = Bodies.unknown(len(seen)), np.flatnonzero(evidence.seen)
     if len(posed):

@@ -6,11 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from dynacam.pipeline.geometry import boxes
-from dynacam.pipeline.geometry.cameras import nearest_turn
+from dynacam.pipeline.geometry.cameras import Camera, nearest_turn
 from dynacam.pipeline.labels import groups
 from dynacam.pipeline.perception.observations import Observations
 from dynacam.pipeline.perception.pose import agreement
-from dynacam.pipeline.skeleton import LIMBS, POINTS
+from dynacam.pipeline.skeleton import ANKLES, LIMBS, POINTS, SHOULDERS
 
 MIN_CONFIDENCE = 0.2
 """A keypoint is used only above this confidence."""
@@ -30,6 +30,8 @@ _HIDING_SHARE = (0.8, 1)
 """A person hides what lies in this central share of their box's width and height."""
 _HIDDEN_CONFIDENCE_FACTOR = 0.5
 """Multiplies the confidence of a hidden keypoint."""
+_EDGE_SHARE, _CUT_SHARE = 0.04, 0.8
+"""A box within this share of its height from the picture's edge may be cut. It is, if it has shrunk to this share."""
 _COVERED_SHARE = 0.8
 """Two boxes cover each other if they share more than this part of the smaller one."""
 
@@ -46,12 +48,29 @@ def _discount_hidden(keypoints: np.ndarray, box: np.ndarray, rows: np.ndarray, p
     keypoints[rows, :, 2] *= np.where(hidden.any(1), _HIDDEN_CONFIDENCE_FACTOR, 1)
 
 
-def trusted(seen: Observations, period_px: float | None) -> Observations:
-    """Zero the confidence of points that are uncertain, miss their box or belong to a neighbour."""
+def _squeezed(seen: Observations, height_px: int) -> np.ndarray:
+    """Find the rows in which the picture's top or bottom cuts a person, yet the pose has all of them in view.
+
+    A pose model that is shown only legs often fits a whole small body to them, which would be far away.
+    """
+    top, bottom = seen.box_xyxy[:, 1::2].T
+    height, whole_height = bottom - top, np.zeros(len(seen))
+    at_edge = np.minimum(top, height_px - 1 - bottom) < _EDGE_SHARE * height + 2
+    for rows in groups(seen.track).values():
+        if len(clear := rows[~at_edge[rows] & (seen.score[rows] > 0)]):
+            whole_height[rows] = np.interp(seen.frame[rows], seen.frame[clear], height[clear])
+    shoulders_y, ankles_y = (seen.keypoints[:, ends, 1].mean(1) for ends in (SHOULDERS, ANKLES))
+    all_in_view = (np.minimum(shoulders_y, ankles_y) > 0) & (np.maximum(shoulders_y, ankles_y) < height_px)
+    return np.asarray(at_edge & all_in_view & (height < _CUT_SHARE * whole_height))
+
+
+def trusted(seen: Observations, camera: Camera) -> Observations:
+    """Zero the confidence of points that are uncertain, miss their box, are squeezed or belong to a neighbour."""
+    period_px = camera.period_px
     keypoints, detected = seen.keypoints.astype(float), seen.score > 0
     confident = keypoints[:, POINTS, 2] > MIN_CONFIDENCE
     fit = agreement(np.where(confident[..., None], keypoints[:, POINTS, :2], np.nan), seen.box_xyxy, period_px)
-    usable = confident.sum(1) >= MIN_POINTS
+    usable = (confident.sum(1) >= MIN_POINTS) & ~_squeezed(seen, camera.size[1])
     usable &= fit > np.where(detected, _MIN_AGREEMENT_DETECTED, _MIN_AGREEMENT_UNDETECTED)
     usable &= detected | (np.nan_to_num(keypoints[:, LIMBS, 2]).mean(1) > _MIN_UNDETECTED_CONFIDENCE)
 

@@ -63,7 +63,7 @@ class _Shot:
 
     def __init__(self, shot: ShotFootage, points: Sightings, seen: Observations, rig: Rig, hints: Hints) -> None:
         self.lens, self.focal_from = given_camera(shot.survey.size, shot.survey.panoramic, hints)
-        self.time_s, self.points, self.seen, self._rig = shot.time_s, points, trusted(seen, self.lens.period_px), rig
+        self.time_s, self.points, self.seen, self._rig = shot.time_s, points, trusted(seen, self.lens), rig
 
     def turning(self, found: CameraEstimate) -> ShotCameras:
         """Give an estimate's lens and rotations, without its travel."""

@@ -20,12 +20,13 @@ from dynacam.pipeline.odometry.views import SLIDING, TURNING
 _FOCAL_TOLERANCE = 0.004
 EXPLAINED_COST = 0.6
 """At this cost, points are missed by about their noise, and no richer camera is tried."""
-_GAIN = 0.6
-"""A richer camera is taken only if it brings the points' squared error below this share."""
+_GAIN, _SLIGHT_GAIN = 0.6, 0.85
+"""A richer camera is taken only if it brings the points' squared error below the first share. A known lens may zoom
+for the second. An assumed one may not, since the people could then no longer give it."""
 
 
-def is_better(rich: CameraEstimate, simple: CameraEstimate) -> bool:
-    return simple.cost > EXPLAINED_COST and rich.agreement.squared_error < _GAIN * simple.agreement.squared_error
+def is_better(rich: CameraEstimate, simple: CameraEstimate, gain: float = _GAIN) -> bool:
+    return simple.cost > EXPLAINED_COST and rich.agreement.squared_error < gain * simple.agreement.squared_error
 
 
 def with_lens(fit: Callable[[Camera], CameraEstimate], lens: Camera, find_focal: bool) -> CameraEstimate:
@@ -50,7 +51,8 @@ def about_one_centre(points: Sightings, lens: Camera, frames: int, find_focal: b
             replace(sliding, log_focal_spread=PRIOR_LOG_FOCAL_SIGMA * find_focal),
             with_lens(partial(zooming_views, points, frames=frames, free=TURNING), lens, find_focal),
         ]
-        best = min((each for each in richer if is_better(each, best)), key=lambda each: each.cost, default=best)
+        gain = _GAIN if find_focal else _SLIGHT_GAIN
+        best = min((each for each in richer if is_better(each, best, gain)), key=lambda each: each.cost, default=best)
     return best
 
 
