@@ -12,6 +12,7 @@ from dynacam.pipeline.fitting.identity.motion import motion_cost
 from dynacam.pipeline.fitting.identity.tracklet import End
 from dynacam.pipeline.fitting.settings import RejoinSettings
 from dynacam.pipeline.fitting.trust import trusted
+from dynacam.pipeline.geometry.cameras import Equirect
 from dynacam.pipeline.perception.appearance import PARTS
 from dynacam.pipeline.perception.observations import Observations
 from dynacam.pipeline.settings.fields import Hints

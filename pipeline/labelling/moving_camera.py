@@ -16,7 +16,7 @@ from dynacam.pipeline.fitting.pose_space import Rig
 from dynacam.pipeline.fitting.threads import one_blas_thread
 from dynacam.pipeline.fitting.trust import trusted
 from dynacam.pipeline.geometry.cameras import Camera, Pinhole
-from dynacam.pipeline.labelling.travel_scale import Travel, measure_travel, stances_under
+from dynacam.pipeline.labelling.travel_scale import Travel, at_one_scale, measure_travel, stances_under
 from dynacam.pipeline.labels import groups
 from dynacam.pipeline.odometry import models
 from dynacam.pipeline.odometry.bundle import Bundle
@@ -153,7 +153,8 @@ def _estimated(shot: _Shot) -> ShotCameras:
         # Waves and branches can pass for parallax, but then the ground shows none.
         if not rich.travel.slope_deg > _MAX_SLOPE_DEG:
             shot.check(rich.found)
-            return shot.scaled(rich.found, rich.travel.scale)
+            found = at_one_scale(rich.tracks, shot.seen.frame, rich.found, shot.time_s, rich.travel.scale.value)
+            return shot.scaled(found, measure_travel(rich.tracks, shot.seen.frame, found).scale)
     shot.check(simple)
     return shot.turning(simple)
 

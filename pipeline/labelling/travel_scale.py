@@ -1,8 +1,11 @@
 """Find the scale of a travelling camera's path from the ground at people's feet, and from their gait."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import solveh_banded
+from scipy.ndimage import median_filter
 from scipy.stats import median_abs_deviation
 
 from dynacam.pipeline.fitting.gait import Scale, Stances, stances_of
@@ -20,6 +23,12 @@ _FEET_FLOOR, _GAIT_FLOOR = 0.04, 0.1
 """Neither the ground nor gait gives the scale to a smaller share than these."""
 _REACH_M = 2.5
 """The ground is fitted to points that seem no further from the foot than this."""
+_WINDOW_S, _MIN_WINDOWS = 1.5, 4
+"""The scale is measured in stretches of this length, if a shot has so many."""
+_DRIFT_PER_WINDOW = 0.12
+"""The usual change of the scale's logarithm from one stretch to the next."""
+_JUMP_S, _JUMP_M_S = 0.7, 1.5
+"""A step is a fault of the odometry if its velocity differs from the median over this time by more than this."""
 
 
 def stances_under(tracks: list[LiftedTrack], frame: np.ndarray, found: CameraEstimate) -> Stances:
@@ -72,3 +81,44 @@ def measure_travel(tracks: list[LiftedTrack], frame: np.ndarray, found: CameraEs
     value = precision @ values / precision.sum()
     sigma = np.sqrt(max(precision @ np.square(values - value), 1) / precision.sum())
     return ground._replace(scale=Scale(float(value), float(sigma)))
+
+
+def _during(tracks: list[LiftedTrack], is_inside: np.ndarray) -> list[LiftedTrack]:
+    """Cut tracks down to the observed rows that a mask marks."""
+    cut = ((track, is_inside[track.rows]) for track in tracks)
+    return [LiftedTrack(t.rows[own], t.evidence.rows(own), t.lifted.rows(own)) for t, own in cut if own.any()]
+
+
+def _log_drift(tracks: list[LiftedTrack], frame: np.ndarray, found: CameraEstimate, window: np.ndarray) -> np.ndarray:
+    """Give the scale's logarithm in each stretch, against the whole shot's. `window` is each frame's stretch.
+
+    Each measure is compared with its own value for the whole shot, so that its bias is not taken for drift. The result
+    minimises Σ ((drift − log(measure / whole)) / σ)² + Σ (change of drift / _DRIFT_PER_WINDOW)².
+    """
+    count = window[-1] + 1
+    precision, pull = np.full(count, 1e-6), np.zeros(count)
+    for measure in (lambda some: _by_ground(some, frame, found).scale, lambda some: _by_gait(some, frame, found)):
+        whole = measure(tracks).value
+        for k in range(count):
+            if whole > 0 and (some := _during(tracks, window[frame] == k)) and (own := measure(some)).value > 0:
+                precision[k] += (weight := (own.value / own.sigma) ** 2)
+                pull[k] += weight * np.log(own.value / whole)
+    stiffness, neighbours = _DRIFT_PER_WINDOW**-2, np.r_[1, np.full(count - 2, 2), 1]
+    return np.asarray(solveh_banded([np.full(count, -stiffness), precision + stiffness * neighbours], pull))
+
+
+def at_one_scale(
+    tracks: list[LiftedTrack], frame: np.ndarray, found: CameraEstimate, time_s: np.ndarray, scale: float
+) -> CameraEstimate:
+    """Take the jumps out of a path of about this scale, and if it is long, the drift of that scale."""
+    assert found.depths is not None
+    dt_s, drift = np.diff(time_s)[:, None], np.zeros(len(time_s))
+    if (count := int(np.ptp(time_s) / _WINDOW_S)) >= _MIN_WINDOWS:
+        place = np.linspace(0, count, len(time_s), endpoint=False)
+        drift = np.interp(place, np.arange(count) + 0.5, _log_drift(tracks, frame, found, place.astype(int)))
+    velocity = np.diff(found.centre, axis=0) / dt_s * np.exp(drift[1:, None])
+    usual = median_filter(velocity, (int(_JUMP_S / np.median(dt_s)) | 1, 1), mode="mirror")
+    jumps = abs(scale) * np.linalg.norm(velocity - usual, axis=1, keepdims=True) > _JUMP_M_S
+    centre = np.cumsum(np.vstack([found.centre[0], np.where(jumps, usual, velocity) * dt_s]), axis=0)
+    nearer = found.depths.inverse_distance / np.exp(drift[found.depths.frame])
+    return replace(found, centre=centre, depths=replace(found.depths, inverse_distance=nearer))

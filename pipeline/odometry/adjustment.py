@@ -1,6 +1,7 @@
 """Adjust all of a travelling camera's keyframes and points together, with COLMAP's bundle adjuster."""
 
 from copy import copy
+from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
@@ -99,10 +100,15 @@ def adjusted(bundle: Bundle, find_focal: bool) -> Adjusted:
 
 
 def under_focal(bundle: Bundle, factor: float) -> Adjusted:
-    """Adjust a bundle again under a multiple of its focal length, starting from a scene that is as much deeper."""
-    other = copy(bundle)
-    other.R = rotations.exp(rotations.log(bundle.R) / [factor, factor, 1])
-    other.centre = bundle.centre * [1, 1, factor]
+    """Adjust a bundle again under a multiple of its focal length, starting from a scene that is as much deeper.
+
+    Each step is changed in its own camera's axes, since a long shot may turn right round.
+    """
+    other, R = copy(bundle), bundle.R
+    turns = rotations.exp(rotations.log(R[1:] @ R[:-1].mT) / [factor, factor, 1])
+    steps = rotations.rotate(R[:-1], np.diff(bundle.centre, axis=0)) * [1, 1, factor]
+    other.R = np.array([*accumulate(turns, lambda before, turn: turn @ before, initial=R[0])])
+    other.centre = np.cumsum(np.vstack([bundle.centre[0], rotations.rotate(other.R[:-1].mT, steps)]), axis=0)
     other.use_lens(zoomed(bundle.camera, factor))
     other.triangulate()
     return adjusted(other, find_focal=False)

@@ -16,6 +16,8 @@ _STEPS = range(-3, 8)
 """The steps from the assumed lens that may be best. From 60°, they reach 101° and 11°."""
 _MASQUERADE = 0.3
 """This share of the points' typical error may be of a kind that another focal length would explain."""
+_INDEPENDENT_S = 4.0
+"""Stretches of this length have errors of their own."""
 
 
 class Focal(NamedTuple):
@@ -28,17 +30,19 @@ class Focal(NamedTuple):
         return self.spread < MAX_LOG_FOCAL_SPREAD
 
 
-def likeliest_focal(squared_error: Callable[[int], float]) -> Focal:
+def likeliest_focal(squared_error: Callable[[int], float], duration_s: float = 0.0) -> Focal:
     """Go downhill from the assumed lens, and fit a parabola. `squared_error` is the points' at a number of steps.
 
-    Errors of tracking are too alike to average out, so the evidence does not grow with the number of points:
+    Errors of tracking are too alike to average out, so the evidence grows only with the shot's length:
 
-        χ² = log(squared error) / _MASQUERADE² + (log factor / PRIOR_LOG_FOCAL_SIGMA)²
+        χ² = stretches · log(squared error) / _MASQUERADE² + (log factor / PRIOR_LOG_FOCAL_SIGMA)²
     """
+
+    weight = max(duration_s / _INDEPENDENT_S, 1) / _MASQUERADE**2
 
     @cache
     def chi_squared(steps: int) -> float:
-        return float(np.log(squared_error(steps) + 1e-9) / _MASQUERADE**2 + (steps * STEP / PRIOR_LOG_FOCAL_SIGMA) ** 2)
+        return float(weight * np.log(squared_error(steps) + 1e-9) + (steps * STEP / PRIOR_LOG_FOCAL_SIGMA) ** 2)
 
     best = 0
     while (lower := min((k for k in (best, best - 1, best + 1) if k in _STEPS), key=chi_squared)) != best:

@@ -18,6 +18,8 @@ from dynacam.pipeline.odometry.points import Sightings
 from dynacam.pipeline.odometry.views import SLIDING, TURNING
 
 _FOCAL_TOLERANCE = 0.004
+_LONG_S = 6.0
+"""A longer shot is solved afresh for each focal length, since an adjustment could not bend its path far enough."""
 EXPLAINED_COST = 0.6
 """At this cost, points are missed by about their noise, and no richer camera is tried."""
 _GAIN, _SLIGHT_GAIN = 0.6, 0.85
@@ -62,14 +64,20 @@ def travelling(start: Bundle, find_focal: bool) -> CameraEstimate:
     if not find_focal:
         return first.bundle.estimate()
 
+    duration_s = float(np.ptp(start.time_s))
+
+    def under(log_factor: float, near: Bundle) -> Adjusted:
+        lens = zoomed(start.camera, np.exp(log_factor))
+        if duration_s > _LONG_S:
+            return adjusted(Bundle(start.points, lens, start.time_s).travel(), find_focal=False)
+        return under_focal(near, lens.px_per_rad / near.camera.px_per_rad)
+
     @cache
     def at_steps(steps: int) -> Adjusted:
-        nearer = steps - int(np.sign(steps))
-        return under_focal(at_steps(nearer).bundle, np.exp((steps - nearer) * STEP)) if steps else first
+        return under(steps * STEP, at_steps(steps - int(np.sign(steps))).bundle) if steps else first
 
-    focal = likeliest_focal(lambda steps: at_steps(steps).squared_error)
-    steps = round(focal.log_factor / STEP)
-    best = under_focal(at_steps(steps).bundle, np.exp(focal.log_factor - steps * STEP))
+    focal = likeliest_focal(lambda steps: at_steps(steps).squared_error, duration_s)
+    best = under(focal.log_factor, at_steps(round(focal.log_factor / STEP)).bundle)
     if focal.from_motion:
         best = min(best, adjusted(best.bundle, find_focal=True), key=lambda each: each.squared_error)
     return replace(best.bundle.estimate(), log_focal_spread=focal.spread)
