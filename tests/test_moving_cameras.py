@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import build_here, command, fit, given_keypoints, observe, scene_truth, sightings
+from helpers import build_here, command, fit, given_keypoints, observe, scene_truth, shifted, sightings, texture
 from scipy.spatial.transform import Rotation
 from scoring import scored
 
@@ -24,15 +24,21 @@ from dynacam.pipeline.clips.render import render
 from dynacam.pipeline.colmap import pycolmap
 from dynacam.pipeline.errors import InputError, Rejected
 from dynacam.pipeline.fitting.bias import rig_for
+from dynacam.pipeline.fitting.lift_people import lift_tracks
 from dynacam.pipeline.fitting.settings import FitSettings
 from dynacam.pipeline.foreign.read_cameras import read_cameras
 from dynacam.pipeline.geometry import rotations
+from dynacam.pipeline.labelling.lost_frames import cut_where_lost
 from dynacam.pipeline.labelling.moving_camera import moving_cameras
+from dynacam.pipeline.labelling.travel_scale import at_one_scale
+from dynacam.pipeline.odometry import models
 from dynacam.pipeline.paths.path import CameraPath, turning_path
 from dynacam.pipeline.paths.planner import plan_paths
 from dynacam.pipeline.reprojection import moved
 from dynacam.pipeline.settings.fields import Hints
 from dynacam.pipeline.skeleton import LEGS
+from dynacam.pipeline.stage import StageContext
+from dynacam.pipeline.synth.awkward import write_video
 from dynacam.pipeline.synth.footage import Take, film
 from dynacam.pipeline.video.decode import Reader, Video
 from dynacam.pipeline.video.footage import Footage, ShotFootage
@@ -157,6 +163,34 @@ def test_given_cameras_keep_their_metres_or_get_them_from_the_people(body):
         cameras_of(body, truth, scenery(truth), replace(poses, T_world_camera=truth.T_camera_world))
     with pytest.raises(Rejected, match=r"no pose from 1\.27 to 2\.93 s"):
         cameras_of(body, truth, scenery(truth), replace(poses, time_s=truth.time_s[:20], T_world_camera=elsewhere[:20]))
+
+
+def test_a_long_path_keeps_one_scale_and_loses_its_jumps(body):
+    truth = scene_truth("travelling", ORBIT, 12 * 10, 10)
+    seen, points = observe(truth)[0], sightings(scenery(truth), truth.T_camera_world, truth.camera)
+    true = models.under_poses(points, truth.camera.at(0), truth.time_s, np.linalg.inv(truth.T_camera_world))
+    growth = np.geomspace(0.7, 1.4, len(truth.time_s))
+    steps = np.diff(true.centre, axis=0, prepend=true.centre[:1]) * growth[:, None]
+    steps[60] += [0.5, 0, 0]
+    depths = replace(true.depths, inverse_distance=true.depths.inverse_distance / growth[true.depths.frame])
+    drifted = replace(true, centre=steps.cumsum(0), depths=depths)
+    at_rest = ShotCameras(true.camera, truth.time_s, lambda _: true.R_camera_world, 0 * true.centre, "given", "turning")
+    tracks = lift_tracks(seen, at_rest, rig_for(body, "vitpose"))
+
+    mended = at_one_scale(tracks, seen.frame, drifted, truth.time_s, 1.0)
+    found_m, true_m = (np.linalg.norm(np.diff(each.centre, axis=0), axis=1) for each in (mended, true))
+    assert (found_m / true_m).max() < 1.25 * (found_m / true_m).min()
+
+
+def test_a_shot_is_cut_around_the_frames_in_which_its_picture_is_lost(tmp_path):
+    images = [shifted(texture(1, (800, 600)), 3 * k) for k in range(48)]
+    images[20] = images[42] = np.full_like(images[0], 128)
+    video = write_video(tmp_path / "a.mp4", images, fps=10)
+    shot = ShotFootage.of_clip(Footage(Video(video), ""), (320, 240), np.arange(len(images)) / 10)
+    found = cut_where_lost(shot.footage, replace(shot.survey, backgrounds=np.zeros((1, 4, 4))), StageContext())
+    pieces = [(piece.start, piece.stop, piece.rejection is None) for piece in found.shots]
+    assert pieces == [(0, 20, True), (20, 21, False), (21, 42, True), (42, 48, False)]
+    assert len(found.backgrounds) == 4 and all(piece.camera_moves for piece in found.shots)
 
 
 def test_pycolmap_leaves_a_process_to_end_quietly():

@@ -78,6 +78,18 @@ def test_a_travelling_cameras_path_is_found(camera, direction):
     assert metrics.angle_deg(found.R_camera_world, R).max() < 0.2
 
 
+def test_a_walk_right_round_a_room_gives_the_lens():
+    time_s, true = np.arange(120) / 10, zoomed(CAMERA, 0.7)
+    angle = np.linspace(0, 1.5 * np.pi, len(time_s))
+    R, centre = rotations.from_angles(angle, 0 * angle - 0.2), 2 * np.c_[1 - np.cos(angle), 0 * angle, np.sin(angle)]
+    points = np.random.default_rng(3).uniform([-7, -2, -9], [11, 1.5, 9], (1200, 3))
+    points = points[np.linalg.norm(points[:, ::2] - [2, 0], axis=1) > 4]
+    seen = sightings(points, rotations.rigid(R, -rotations.rotate(R, centre)), true)
+    found = models.travelling(Bundle(seen, CAMERA, time_s).travel(), find_focal=True)
+    assert found.camera.px_per_rad == pytest.approx(true.px_per_rad, rel=0.03)
+    assert np.abs(similarity(found.centre, centre)(found.centre) - centre).max() < 0.1
+
+
 def test_travel_is_found_and_scaled_by_the_people(body):
     truth = scene_truth("travelling", 1, frames=60)
     camera, T, ground = truth.camera.at(0), truth.T_camera_world, truth.meta["ground"]

@@ -48,7 +48,7 @@ def drawn(image, points):
     return image + (cloth - image) * cover[..., None]
 
 
-def watched(tmp_path, figures, answers=None, shift_px=0.0, panoramic=False):
+def watched(tmp_path, figures, answers=None, shift_px=0.0, panoramic=False, camera_moves=False):
     """Film figures with noise, flicker and frequent key frames, and watch them where a pose model says they are."""
     rng, images, shift_px = np.random.default_rng(0), [], np.broadcast_to(shift_px, FRAMES)
     for k in range(FRAMES):
@@ -74,7 +74,7 @@ def watched(tmp_path, figures, answers=None, shift_px=0.0, panoramic=False):
     shot = Shot(0, FRAMES, None)
     survey = Survey(SIZE, panoramic, "given", TIME_S, np.tile(np.eye(3), (FRAMES, 1, 1)), [shot])
     survey.drift[:, 0, 2] = shift_px * survey.thumbnail_size[0] / SIZE[0]
-    watcher, by_frame = PictureWatcher(survey, seen), groups(seen.frame)
+    watcher, by_frame = PictureWatcher(survey, seen, camera_moves), groups(seen.frame)
     with ThreadPoolExecutor(1) as pool:
         for frame in decode(Video(video)):
             watcher.add(frame, by_frame[frame.index], pool)
@@ -87,6 +87,16 @@ def test_a_poster_is_told_from_someone_who_sways_by_a_centimetre(tmp_path, shift
     people, likenesses = sort_figures(seen, TIME_S, None)
     np.testing.assert_array_equal(people.box_xyxy, seen.box_xyxy[FRAMES:])
     np.testing.assert_allclose(likenesses.box_xyxy, seen.box_xyxy[:FRAMES])
+
+
+def test_under_a_moving_camera_a_poster_is_told_from_someone_who_moves_an_arm(tmp_path):
+    waving = figure(210)
+    waving[:, [3, 4], 0] += 2 * np.sin(1.5 * TIME_S)[:, None]
+    seen, _ = watched(tmp_path, [figure(60), waving], shift_px=15 * TIME_S, camera_moves=True)
+    people, likenesses = sort_figures(seen, TIME_S, None, camera_moves=True)
+    np.testing.assert_array_equal(people.box_xyxy, seen.box_xyxy[FRAMES:])
+    np.testing.assert_allclose(likenesses.box_xyxy, seen.box_xyxy[:FRAMES])
+    assert np.isnan(seen.still_s).all()
 
 
 @pytest.mark.parametrize("swapped", [False, True])

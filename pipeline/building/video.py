@@ -12,6 +12,7 @@ from dynacam.pipeline.decisions.apply import REASONS
 from dynacam.pipeline.decisions.decision import on_shot
 from dynacam.pipeline.errors import InputError, Rejected
 from dynacam.pipeline.labelling.cache import StageCache
+from dynacam.pipeline.labelling.lost_frames import cut_where_lost
 from dynacam.pipeline.labels import Labels
 from dynacam.pipeline.paths.keyframes import frames_of
 from dynacam.pipeline.settings.fields import Source
@@ -31,8 +32,10 @@ def build_video(job: VideoJob, context: WorkerContext) -> None:
 
     footage = Footage(Video(job.source.path, job.source.fps), job.hashes["path"])
     survey = run(survey_footage, footage, job.source.given)
-    _check_designed_paths(job.source, survey)
     footage = footage.as_surveyed(survey)
+    if job.source.cameras is None and any(shot.camera_moves for shot in survey.shots):
+        survey = run(cut_where_lost, footage, survey)
+    _check_designed_paths(job.source, survey)
 
     rows, backgrounds = [], []
     unapplied = [f"{d}: the footage has no such frame" for d in job.decisions if d.frames[0] >= len(survey.time_s)]

@@ -121,7 +121,7 @@ def lift_people(
     A focal length that is only a prior is replaced if the people show a better one. The tracks are lifted again
     after each change of the lens or of the identities. Another program's bodies are `given` to the final tracks.
     """
-    seen, likenesses = sort_figures(seen, cameras.time_s, cameras.camera.period_px)
+    seen, likenesses = sort_figures(seen, cameras.time_s, cameras.camera.period_px, cameras.motion != "fixed")
     rig, seen = rig_for(body, pose_family), trusted(held_still(seen, cameras), cameras.camera)
     find_focal = cameras.lens_is_free
     tracks = lift_tracks(seen, cameras, rig, lens_known=cameras.focal_from != "prior")

@@ -15,6 +15,8 @@ _MAX_DEFORMATION, _MAX_DEFORMATION_PER_S = 0.15, 0.05
 
 The living can keep very still for a moment, so a brief look must be all the more exact.
 """
+_MOVING_SHARE = 0.75
+"""Under a moving camera the limits are this share, since a homography also takes up some of a person's sway."""
 _MIN_RIGID_ROWS, _MIN_RIGID_SHARE = 3, 0.75
 """A likeness is rigid in this many rows, and in this share of those that were measured."""
 _MIN_DURATION_S, _MIN_SHOT_SHARE = 5.0, 0.5
@@ -31,6 +33,11 @@ class Figures(NamedTuple):
     """A track for each, which has only boxes."""
 
 
+def _is_rigid(deformation: np.ndarray, seen_s: float) -> bool:
+    rigid_rows = (deformation < min(_MAX_DEFORMATION, _MAX_DEFORMATION_PER_S * seen_s)).sum()
+    return bool(rigid_rows >= max(_MIN_RIGID_ROWS, _MIN_RIGID_SHARE * np.isfinite(deformation).sum()))
+
+
 def _rows_of_likeness(seen: Observations, overlap: np.ndarray, time_s: np.ndarray) -> np.ndarray:
     """Give the rows that show a likeness at one place, if there is one. `overlap` is each box's IoU with the place.
 
@@ -42,12 +49,10 @@ def _rows_of_likeness(seen: Observations, overlap: np.ndarray, time_s: np.ndarra
     if not len(rows := np.flatnonzero(own & here)):
         return rows
     first, last, away = seen.frame[rows].min(), seen.frame[rows].max(), seen.frame[own & (overlap < _AWAY_IOU)]
-    seen_s, deformation = time_s[last] - time_s[first], seen.deformation[rows]
-    rigid_rows = (deformation < min(_MAX_DEFORMATION, _MAX_DEFORMATION_PER_S * seen_s)).sum()
-    rigid = rigid_rows >= max(_MIN_RIGID_ROWS, _MIN_RIGID_SHARE * np.isfinite(deformation).sum())
+    seen_s = time_s[last] - time_s[first]
     lasts = seen_s >= min(_MIN_DURATION_S, _MIN_SHOT_SHARE * np.ptp(time_s))
     came_or_went = ((away < first) | (away > last)).any()
-    return rows if rigid and lasts and not came_or_went else rows[:0]
+    return rows if _is_rigid(seen.deformation[rows], seen_s) and lasts and not came_or_went else rows[:0]
 
 
 def _is_on_screen(figure: Observations) -> bool:
@@ -82,12 +87,15 @@ def _remainder(seen: Observations, kept: np.ndarray) -> Observations:
     return replace(rest, track=starts.cumsum() - 1)
 
 
-def sort_figures(seen: Observations, time_s: np.ndarray, period_px: float | None) -> Figures:
+def sort_figures(
+    seen: Observations, time_s: np.ndarray, period_px: float | None, camera_moves: bool = False
+) -> Figures:
     """Set the likenesses apart from the people. `time_s` is per frame.
 
-    A rigid thing that hardly looks human, such as a road sign, is dropped.
+    A rigid thing that hardly looks human, such as a road sign, is dropped. Under a moving camera a figure has no
+    one place, so whole tracks are judged.
     """
-    steady, left = seen.deformation < _MAX_DEFORMATION, np.ones(len(seen), bool)
+    steady, left = (seen.deformation < _MAX_DEFORMATION) & (not camera_moves), np.ones(len(seen), bool)
     likenesses: list[Observations] = []
 
     def set_apart(rows: np.ndarray) -> None:
@@ -96,7 +104,8 @@ def sort_figures(seen: Observations, time_s: np.ndarray, period_px: float | None
             likenesses.append(_as_boxes(seen, rows, len(likenesses), period_px))
 
     for rows in groups(seen.track).values():
-        if _is_on_screen(seen.rows(rows)):
+        is_flat = camera_moves and _is_rigid(seen.deformation[rows] / _MOVING_SHARE, np.ptp(time_s[seen.frame[rows]]))
+        if is_flat or _is_on_screen(seen.rows(rows)):
             set_apart(rows)
     for track in np.unique(seen.track[steady]):
         if (own := steady & left & (seen.track == track)).any():

@@ -12,11 +12,12 @@ from dynacam.pipeline.errors import Rejected
 from dynacam.pipeline.fitting.gait import Scale
 from dynacam.pipeline.fitting.ground import STATURE_SPREAD
 from dynacam.pipeline.fitting.lift_people import LiftedTrack, lift_tracks
+from dynacam.pipeline.fitting.likenesses import sort_figures
 from dynacam.pipeline.fitting.pose_space import Rig
 from dynacam.pipeline.fitting.threads import one_blas_thread
 from dynacam.pipeline.fitting.trust import trusted
 from dynacam.pipeline.geometry.cameras import Camera, Pinhole
-from dynacam.pipeline.labelling.travel_scale import Travel, at_one_scale, measure_travel, stances_under
+from dynacam.pipeline.labelling.travel_scale import MAX_SLOPE_DEG, Travel, at_one_scale, measure_travel, stances_under
 from dynacam.pipeline.labels import groups
 from dynacam.pipeline.odometry import models
 from dynacam.pipeline.odometry.bundle import Bundle
@@ -37,11 +38,14 @@ MAX_SWAY_M = 0.12
 """A camera that stays this near to its mean place is taken to turn on the spot."""
 MAX_TRAVEL_SPREAD = 0.3
 """A shot is rejected if the scale of its camera's path is more uncertain than this share."""
-_MIN_ZOOM, _GAIT_GAIN = 1.03, 3.0
-"""A zoom by more than this factor is taken for travel if that lowers the misfit of people's feet by so much."""
-_MAX_SLOPE_DEG, _OVERHANG_DEG = 45, 95
-"""Travel is not believed if it makes the surface at people's feet steeper than the first. Beyond the second,
-there is parallax, but near and far are exchanged."""
+_MIN_ZOOM = 1.03
+"""A zoom by more than this factor may be travel."""
+_FEET_GAIN, _FEET_GAIN_PER_STANCE = 3.0, 0.15
+"""People's feet show travel if it lowers their misfit by the first, and by the second for each stance."""
+_MIN_STANCES = 5
+"""Fewer stances could not show travel, so they are no evidence against it."""
+_OVERHANG_DEG = 95
+"""If the surface at people's feet is steeper than this, there is parallax, but near and far are exchanged."""
 _FAINT_PARALLAX_COST = 2.0
 """A camera on the spot with a lower cost misses a typical point by under a pixel. The tracker's drift can do that."""
 _METRIC_SIGMAS = 3
@@ -63,7 +67,8 @@ class _Shot:
 
     def __init__(self, shot: ShotFootage, points: Sightings, seen: Observations, rig: Rig, hints: Hints) -> None:
         self.lens, self.focal_from = given_camera(shot.survey.size, shot.survey.panoramic, hints)
-        self.time_s, self.points, self.seen, self._rig = shot.time_s, points, trusted(seen, self.lens), rig
+        people = sort_figures(seen, shot.time_s, self.lens.period_px, camera_moves=True).people
+        self.time_s, self.points, self.seen, self._rig = shot.time_s, points, trusted(people, self.lens), rig
 
     def turning(self, found: CameraEstimate) -> ShotCameras:
         """Give an estimate's lens and rotations, without its travel."""
@@ -96,15 +101,14 @@ class _Shot:
     def tracks(self, found: CameraEstimate) -> list[LiftedTrack]:
         return lift_tracks(self.seen, self.turning(found), self._rig)
 
-    def check(self, found: CameraEstimate) -> None:
-        """Reject the shot unless an estimate explains its background."""
+    def fault(self, found: CameraEstimate) -> str | None:
+        """Say why an estimate does not explain the background, if it does not."""
         if len(lost := np.flatnonzero(found.agreement.followed < MIN_FOLLOWED)):
             at_s = self.time_s[lost[0] + 1]
-            raise Rejected(
-                f"the camera moves, and is lost at {at_s:.2f} s, where too little of the background is clear"
-            )
+            return f"the camera moves, and is lost at {at_s:.2f} s, where too little of the background is clear"
         if not found.cost < MAX_COST:
-            raise Rejected("the camera moves, but no camera explains the background; give its lens, or its cameras")
+            return "the camera moves, but no camera explains the background; give its lens, or its cameras"
+        return None
 
 
 class _Travelling(NamedTuple):
@@ -124,38 +128,46 @@ def _best_travel(shot: _Shot) -> _Travelling | None:
     """Fit a travelling camera. If it has no ground, take its mirror image if that has one and fits as well."""
     rough = Bundle(shot.points, shot.lens, shot.time_s).travel()
     first = _travelling(shot, rough)
-    if first is None or not first.travel.slope_deg > _MAX_SLOPE_DEG:
+    if first is None or not first.travel.slope_deg > MAX_SLOPE_DEG:
         return first
     twin = _travelling(shot, rough.mirrored())
-    return twin if twin and twin.travel.slope_deg < _MAX_SLOPE_DEG and twin.found.cost <= first.found.cost else first
+    return twin if twin and twin.travel.slope_deg < MAX_SLOPE_DEG and twin.found.cost <= first.found.cost else first
 
 
-def _explains_more(shot: _Shot, rich: _Travelling, simple: CameraEstimate) -> bool:
-    """Say whether travel explains the background clearly better than a camera on the spot does, or else people's feet.
+def _is_believed(shot: _Shot, rich: _Travelling, simple: CameraEstimate) -> bool:
+    """Say whether the camera travels, and does not stay on the spot as in `simple`.
 
-    Before a distant background, going forward looks like zooming. Under the wrong one of the two, planted feet move.
+    The background alone cannot say. Before a distant one, going forward looks like zooming, and waves, branches or a
+    rolling shutter can pass for parallax. So planted feet must move under the simple camera, or the ground show it.
     """
-    if models.is_better(rich.found, simple) or models.is_better(simple, rich.found) or not _zooms(simple):
-        return models.is_better(rich.found, simple)
-    zooming = stances_under(shot.tracks(simple), shot.seen.frame, simple).misfit(0)
-    return (
-        stances_under(rich.tracks, shot.seen.frame, rich.found).misfit(rich.travel.scale.value) < zooming - _GAIT_GAIN
+    if models.is_better(simple, rich.found):
+        return False
+    on_the_spot = stances_under(shot.tracks(simple), shot.seen.frame, simple)
+    gain = on_the_spot.misfit(0) - stances_under(rich.tracks, shot.seen.frame, rich.found).misfit(
+        rich.travel.scale.value
     )
+    if gain > max(_FEET_GAIN, _FEET_GAIN_PER_STANCE * on_the_spot.weight.sum()):
+        return True
+    if np.isnan(rich.travel.slope_deg):
+        feet_vouch_for_simple = on_the_spot.weight.sum() >= _MIN_STANCES and not shot.fault(simple)
+        return models.is_better(rich.found, simple) and not feet_vouch_for_simple
+    return models.is_better(rich.found, simple) and rich.travel.slope_deg < MAX_SLOPE_DEG
 
 
 def _estimated(shot: _Shot) -> ShotCameras:
     """Take the simplest camera that explains the background and the people's feet."""
     simple = models.about_one_centre(shot.points, shot.lens, len(shot.time_s), shot.focal_from == "prior")
     rich = _best_travel(shot) if simple.cost > models.EXPLAINED_COST or _zooms(simple) else None
-    if rich is not None and _explains_more(shot, rich, simple):
-        if rich.travel.slope_deg > _OVERHANG_DEG and simple.cost > _FAINT_PARALLAX_COST:
-            raise Rejected("the camera travels, but its path cannot be recovered; give its lens, or its cameras")
-        # Waves and branches can pass for parallax, but then the ground shows none.
-        if not rich.travel.slope_deg > _MAX_SLOPE_DEG:
-            shot.check(rich.found)
-            found = at_one_scale(rich.tracks, shot.seen.frame, rich.found, shot.time_s, rich.travel.scale.value)
-            return shot.scaled(found, measure_travel(rich.tracks, shot.seen.frame, found).scale)
-    shot.check(simple)
+    if rich is not None and _is_believed(shot, rich, simple):
+        if fault := shot.fault(rich.found):
+            raise Rejected(fault)
+        found = at_one_scale(rich.tracks, shot.seen.frame, rich.found, shot.time_s, rich.travel.scale.value)
+        return shot.scaled(found, measure_travel(rich.tracks, shot.seen.frame, found).scale)
+    has_parallax = rich is not None and simple.cost > _FAINT_PARALLAX_COST and models.is_better(rich.found, simple)
+    if rich is not None and has_parallax and rich.travel.slope_deg > _OVERHANG_DEG:
+        raise Rejected("the camera travels, but its path cannot be recovered; give its lens, or its cameras")
+    if fault := shot.fault(simple):
+        raise Rejected(fault)
     return shot.turning(simple)
 
 

@@ -21,6 +21,8 @@ _MIN_FEET, _MAX_INDEPENDENT_FEET = 3, 6
 """The ground shows the scale if it is found at this many feet. More than that many count as no more."""
 _FEET_FLOOR, _GAIT_FLOOR = 0.04, 0.1
 """Neither the ground nor gait gives the scale to a smaller share than these."""
+MAX_SLOPE_DEG, _STEEP_FLOOR = 45, 0.25
+"""A steeper surface at people's feet is something beside them, which gives the scale only to this share."""
 _REACH_M = 2.5
 """The ground is fitted to points that seem no further from the foot than this."""
 _WINDOW_S, _MIN_WINDOWS = 1.5, 4
@@ -63,8 +65,9 @@ def _by_ground(tracks: list[LiftedTrack], frame: np.ndarray, found: CameraEstima
         return Travel(Scale(0.0, np.inf), np.nan)
     value = float(np.median(scales))
     scatter = median_abs_deviation(scales, scale="normal") / np.sqrt(min(len(scales), _MAX_INDEPENDENT_FEET))
-    scale = Scale(value, float(np.hypot(scatter, _FEET_FLOOR * value)) + 1e-9)
-    return Travel(scale, float(np.degrees(np.arccos(np.median(cosines).clip(-1, 1)))))
+    slope_deg = float(np.degrees(np.arccos(np.median(cosines).clip(-1, 1))))
+    floor = _FEET_FLOOR if slope_deg < MAX_SLOPE_DEG else _STEEP_FLOOR
+    return Travel(Scale(value, float(np.hypot(scatter, floor * value)) + 1e-9), slope_deg)
 
 
 def _by_gait(tracks: list[LiftedTrack], frame: np.ndarray, found: CameraEstimate) -> Scale:

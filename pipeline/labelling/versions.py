@@ -6,6 +6,7 @@ from dynacam.pipeline.files import ASSETS, sha256_of
 
 VERSIONS = {
     "survey": 5,
+    "cut": 1,
     "detect": 2,
     "track": 1,
     "observe": 2,
@@ -16,7 +17,7 @@ VERSIONS = {
     "film": 3,
 }
 """Raise a stage's number when the same input would give another result, so that users' results are renewed."""
-LABELLING_STAGES = ("survey", "detect", "track", "observe", "follow", "fit")
+LABELLING_STAGES = ("survey", "cut", "detect", "track", "observe", "follow", "fit")
 _WEIGHTS = {"world": ("pose_space.npz", "track_regressor.safetensors"), "paper": ("frame_regressor.safetensors",)}
 
 

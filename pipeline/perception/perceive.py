@@ -116,6 +116,6 @@ def observe_people(
     def follower() -> CropFollower:
         return CropFollower(_camera_of(shot), load_estimator(pose, context.threads))
 
-    watcher = None if shot.shot.camera_moves else partial(PictureWatcher, shot.survey)
+    watcher = partial(PictureWatcher, shot.survey, camera_moves=shot.shot.camera_moves)
     seen = observe(frames, tracks, searched, follower, context.threads, context.checkpoint, watcher)
     return detections.marked(seen, _camera_of(shot).period_px)

@@ -13,6 +13,8 @@ _CELLS = 200
 _MARGIN_CELLS = 10
 _INTERVAL_S, _MIN_AGE_S, _MAX_AGE_S = 0.2, 0.5, 10.0
 """How often the figure is measured, and how old the picture is that it is compared with."""
+_MAX_MOVING_AGE_S, _WARPS = 3.0, 3
+"""Under a moving camera, the picture is at most this old, and the figure is warped onto it this many times."""
 _MIN_IOU = 0.5
 """A box that overlaps its earlier self by less has moved, and needs no measuring."""
 _MIN_CORNERS, _MAX_CORNERS = 8, 60
@@ -66,9 +68,54 @@ class RigidityWatcher:
         return deformation
 
 
-def _detail(view: SteadyView, grid: Grid) -> np.ndarray:
+class FlatnessWatcher:
+    """Follows the corners on one figure through a moving camera's frames. A flat picture moves by a homography."""
+
+    def __init__(self) -> None:
+        self._reference: _Reference | None = None
+        self._due_s = -np.inf
+
+    def __call__(
+        self, view: SteadyView, time_s: float, box_xyxy: np.ndarray, keypoints: np.ndarray, others_xyxy: np.ndarray
+    ) -> float:
+        """Give `Observations.deformation` for one row. The view has no drift. A crowded figure is not measured."""
+        if time_s < self._due_s or boxes.intersection(others_xyxy, box_xyxy).any():
+            return np.nan
+        earlier, deformation = self._reference, np.nan
+        if earlier is not None and len(earlier.corners) >= _MIN_CORNERS:
+            deformation = _beyond_a_plane(view.rgb, box_xyxy, earlier)
+            if deformation < _MAX_SHAKE_CELLS and time_s - earlier.time_s < _MAX_MOVING_AGE_S:
+                self._due_s = time_s + _INTERVAL_S
+                return deformation
+        self._reference, self._due_s = _reference(view, time_s, box_xyxy, keypoints, others_xyxy), time_s + _MIN_AGE_S
+        return deformation
+
+
+def _beyond_a_plane(rgb: np.ndarray, box_xyxy: np.ndarray, earlier: _Reference) -> float:
+    """Warp a figure onto its earlier picture, first by its box and then by its corners, and measure what is left."""
+    grid, corners = earlier.grid, earlier.corners
+    scale = grid.cell_px * boxes.extent(box_xyxy).max() / boxes.extent(earlier.box_xyxy).max()
+    x, y = boxes.centre(box_xyxy) - scale * grid.cells(boxes.centre(earlier.box_xyxy))
+    H_frame_cells, size = np.array([[scale, 0, x], [0, scale, y], [0, 0, 1]]), grid.size.tolist()
+    fine_cells = np.array([[0.5, 0, -0.25], [0, 0.5, -0.25], [0, 0, 1]]) if grid.cell_px > 1 else np.eye(3)
+    fine_size = (grid.size / fine_cells[0, 0]).astype(int).tolist()
+    for _ in range(_WARPS):
+        fine = cv2.warpPerspective(
+            rgb, H_frame_cells @ fine_cells, fine_size, flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+        )
+        detail = _detail(cv2.resize(fine, size, interpolation=cv2.INTER_AREA))
+        moved, found, _ = cv2.calcOpticalFlowPyrLK(earlier.detail, detail, corners, None, **_FLOW)
+        if (change := cv2.findHomography(corners, moved, cv2.RANSAC, _MAX_SHAKE_CELLS)[0]) is None:
+            return _MOVED
+        H_frame_cells = H_frame_cells @ change
+    return _beyond_noise(
+        corners, np.where(found > 0, moved - cv2.perspectiveTransform(corners[None], change)[0], _MOVED)
+    )
+
+
+def _detail(cells_rgb: np.ndarray) -> np.ndarray:
     """Give the cells' local contrast, which flicker and exposure leave as it is."""
-    log = cv2.log(cv2.cvtColor(view.picture(grid), cv2.COLOR_RGB2GRAY).astype(np.float32) + 20)
+    log = cv2.log(cv2.cvtColor(cells_rgb, cv2.COLOR_RGB2GRAY).astype(np.float32) + 20)
     fine, coarse = cv2.GaussianBlur(log, (0, 0), 0.8), cv2.blur(log, (11, 11))
     return np.asarray(cv2.addWeighted(fine, 120, coarse, -120, 128, dtype=cv2.CV_8U))
 
@@ -93,7 +140,7 @@ def _reference(
     hull = cv2.convexHull(grid.cells(outline).round().astype(np.int32))
     cv2.fillConvexPoly(figure, hull, 1)
     cv2.polylines(figure, [hull], True, 1, max(round(_FLESH_SHARE * size_px / cell_px), 1))
-    detail = _detail(view, grid)
+    detail = _detail(view.picture(grid))
     corners = cv2.goodFeaturesToTrack(
         detail, _MAX_CORNERS, 0.05, size_px / cell_px / 25, mask=figure & _uncovered(grid, others_xyxy), blockSize=5
     )
@@ -105,7 +152,9 @@ def _deformation(view: SteadyView, earlier: _Reference, others_xyxy: np.ndarray)
     corners = earlier.corners[_uncovered(earlier.grid, others_xyxy)[y, x] > 0]
     if len(corners) < _MIN_CORNERS:
         return np.nan
-    moved, found, _ = cv2.calcOpticalFlowPyrLK(earlier.detail, _detail(view, earlier.grid), corners, None, **_FLOW)
+    moved, found, _ = cv2.calcOpticalFlowPyrLK(
+        earlier.detail, _detail(view.picture(earlier.grid)), corners, None, **_FLOW
+    )
     return _beyond_noise(corners, np.where(found > 0, moved - corners, _MOVED))
 
 
