@@ -14,7 +14,7 @@ from dynacam.pipeline.geometry import rotations
 from dynacam.pipeline.geometry.alignment import similarity
 from dynacam.pipeline.geometry.cameras import Equirect, Pinhole, intrinsics
 from dynacam.pipeline.odometry import models
-from dynacam.pipeline.odometry.bundle import Bundle, odometry
+from dynacam.pipeline.odometry.bundle import odometry
 from dynacam.pipeline.odometry.points import follow_points
 from dynacam.pipeline.odometry.scale import scale_by_feet, scale_by_least_motion
 from dynacam.pipeline.reprojection import moved_rows
@@ -73,7 +73,7 @@ def test_a_travelling_cameras_path_is_found(camera, direction):
     centre, R = np.outer(TIME_S, direction), rotations.from_angles(0.1 * TIME_S, 0.02 * np.sin(9 * TIME_S))
     points = np.random.default_rng(2).uniform([-12, -3, 3], [12, 1.5, 20], (500, 3))
     seen = sightings(points, rotations.rigid(R, -rotations.rotate(R, centre)), camera)
-    found = models.travelling(Bundle(seen, camera, TIME_S).travel(), find_focal=False)
+    found = models.travelling(seen, camera, TIME_S, find_focal=False)
     assert np.abs(similarity(found.centre, centre).scale * found.centre - centre).max() < 0.04
     assert metrics.angle_deg(found.R_camera_world, R).max() < 0.2
 
@@ -85,7 +85,7 @@ def test_a_walk_right_round_a_room_gives_the_lens():
     points = np.random.default_rng(3).uniform([-7, -2, -9], [11, 1.5, 9], (1200, 3))
     points = points[np.linalg.norm(points[:, ::2] - [2, 0], axis=1) > 4]
     seen = sightings(points, rotations.rigid(R, -rotations.rotate(R, centre)), true)
-    found = models.travelling(Bundle(seen, CAMERA, time_s).travel(), find_focal=True)
+    found = models.travelling(seen, CAMERA, time_s, find_focal=True)
     assert found.camera.px_per_rad == pytest.approx(true.px_per_rad, rel=0.03)
     assert np.abs(similarity(found.centre, centre)(found.centre) - centre).max() < 0.1
 

@@ -16,7 +16,7 @@ from dynacam.benchmark.methods.still import standing_still
 from dynacam.benchmark.results import shown
 from dynacam.flows.leaderboard import run_leaderboard
 
-SEED = 40
+SEED = 41
 """No method was tuned on the scenes of this seed."""
 EVERYONE = [method.name for method in BUNDLED]
 TRACKERS = ["bytetrack", "bev-bytetrack", "t3dp-reimpl", "trace", "dynacam"]

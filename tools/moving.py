@@ -1,6 +1,6 @@
 """Measure labels under moving cameras, with nothing given: python tools/moving.py --real DIR
 
-DIR holds boardwalk.mp4, which is JOSH's second demo, and in DIR/davis, SLAHMR's comparison videos.
+DIR holds real clips, among them JOSH's second demo as boardwalk.mp4. DIR/davis holds SLAHMR's comparison videos.
 """
 
 from collections.abc import Iterator

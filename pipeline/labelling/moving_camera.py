@@ -20,7 +20,6 @@ from dynacam.pipeline.geometry.cameras import Camera, Pinhole
 from dynacam.pipeline.labelling.travel_scale import MAX_SLOPE_DEG, Travel, at_one_scale, measure_travel, stances_under
 from dynacam.pipeline.labels import groups
 from dynacam.pipeline.odometry import models
-from dynacam.pipeline.odometry.bundle import Bundle
 from dynacam.pipeline.odometry.estimate import CameraEstimate
 from dynacam.pipeline.odometry.fixed_centre import turning_views
 from dynacam.pipeline.odometry.focal import MAX_LOG_FOCAL_SPREAD
@@ -117,21 +116,20 @@ class _Travelling(NamedTuple):
     travel: Travel
 
 
-def _travelling(shot: _Shot, start: Bundle) -> _Travelling | None:
+def _travelling(shot: _Shot, lens: Camera, find_focal: bool, over_ground: bool = True) -> _Travelling | None:
     """Fit a travelling camera, and ask the people about it. Gives None if there is no one to ask."""
-    found = models.travelling(start, shot.focal_from == "prior")
+    found = models.travelling(shot.points, lens, shot.time_s, find_focal, over_ground)
     tracks = shot.tracks(found)
     return _Travelling(found, tracks, measure_travel(tracks, shot.seen.frame, found)) if tracks else None
 
 
 def _best_travel(shot: _Shot) -> _Travelling | None:
-    """Fit a travelling camera. If it has no ground, take its mirror image if that has one and fits as well."""
-    rough = Bundle(shot.points, shot.lens, shot.time_s).travel()
-    first = _travelling(shot, rough)
-    if first is None or not first.travel.slope_deg > MAX_SLOPE_DEG:
+    """Fit a travelling camera over a ground. If that gives a fault or no ground, an even start may fit better."""
+    first = _travelling(shot, shot.lens, shot.focal_from == "prior")
+    if first is None or not (shot.fault(first.found) or first.travel.slope_deg > MAX_SLOPE_DEG):
         return first
-    twin = _travelling(shot, rough.mirrored())
-    return twin if twin and twin.travel.slope_deg < MAX_SLOPE_DEG and twin.found.cost <= first.found.cost else first
+    other = _travelling(shot, shot.lens, shot.focal_from == "prior", over_ground=False)
+    return min(first, other or first, key=lambda each: (bool(shot.fault(each.found)), each.found.cost))
 
 
 def _is_believed(shot: _Shot, rich: _Travelling, simple: CameraEstimate) -> bool:
@@ -154,10 +152,18 @@ def _is_believed(shot: _Shot, rich: _Travelling, simple: CameraEstimate) -> bool
     return models.is_better(rich.found, simple) and rich.travel.slope_deg < MAX_SLOPE_DEG
 
 
+def _may_travel(shot: _Shot, simple: CameraEstimate) -> bool:
+    """Say whether a full search for a travelling camera is worth its time. Faint parallax gets a quick one first."""
+    if _zooms(simple) or simple.cost > _FAINT_PARALLAX_COST:
+        return True
+    quick = _travelling(shot, simple.camera.at(0), find_focal=False) if simple.cost > models.EXPLAINED_COST else None
+    return quick is not None and _is_believed(shot, quick, simple)
+
+
 def _estimated(shot: _Shot) -> ShotCameras:
     """Take the simplest camera that explains the background and the people's feet."""
     simple = models.about_one_centre(shot.points, shot.lens, len(shot.time_s), shot.focal_from == "prior")
-    rich = _best_travel(shot) if simple.cost > models.EXPLAINED_COST or _zooms(simple) else None
+    rich = _best_travel(shot) if _may_travel(shot, simple) else None
     if rich is not None and _is_believed(shot, rich, simple):
         if fault := shot.fault(rich.found):
             raise Rejected(fault)

@@ -21,8 +21,8 @@ _MIN_FEET, _MAX_INDEPENDENT_FEET = 3, 6
 """The ground shows the scale if it is found at this many feet. More than that many count as no more."""
 _FEET_FLOOR, _GAIT_FLOOR = 0.04, 0.1
 """Neither the ground nor gait gives the scale to a smaller share than these."""
-MAX_SLOPE_DEG, _STEEP_FLOOR = 45, 0.25
-"""A steeper surface at people's feet is something beside them, which gives the scale only to this share."""
+MAX_SLOPE_DEG = 45
+"""A steeper surface at people's feet is no ground. It may be a thing beside them, or a reflection."""
 _REACH_M = 2.5
 """The ground is fitted to points that seem no further from the foot than this."""
 _WINDOW_S, _MIN_WINDOWS = 1.5, 4
@@ -66,8 +66,8 @@ def _by_ground(tracks: list[LiftedTrack], frame: np.ndarray, found: CameraEstima
     value = float(np.median(scales))
     scatter = median_abs_deviation(scales, scale="normal") / np.sqrt(min(len(scales), _MAX_INDEPENDENT_FEET))
     slope_deg = float(np.degrees(np.arccos(np.median(cosines).clip(-1, 1))))
-    floor = _FEET_FLOOR if slope_deg < MAX_SLOPE_DEG else _STEEP_FLOOR
-    return Travel(Scale(value, float(np.hypot(scatter, floor * value)) + 1e-9), slope_deg)
+    sigma = float(np.hypot(scatter, _FEET_FLOOR * value)) + 1e-9 if slope_deg < MAX_SLOPE_DEG else np.inf
+    return Travel(Scale(value, sigma), slope_deg)
 
 
 def _by_gait(tracks: list[LiftedTrack], frame: np.ndarray, found: CameraEstimate) -> Scale:
@@ -101,11 +101,12 @@ def _log_drift(tracks: list[LiftedTrack], frame: np.ndarray, found: CameraEstima
     count = window[-1] + 1
     precision, pull = np.full(count, 1e-6), np.zeros(count)
     for measure in (lambda some: _by_ground(some, frame, found).scale, lambda some: _by_gait(some, frame, found)):
-        whole = measure(tracks).value
+        if not np.isfinite((whole := measure(tracks)).sigma) or whole.value <= 0:
+            continue
         for k in range(count):
-            if whole > 0 and (some := _during(tracks, window[frame] == k)) and (own := measure(some)).value > 0:
+            if (some := _during(tracks, window[frame] == k)) and (own := measure(some)).value > 0:
                 precision[k] += (weight := (own.value / own.sigma) ** 2)
-                pull[k] += weight * np.log(own.value / whole)
+                pull[k] += weight * np.log(own.value / whole.value)
     stiffness, neighbours = _DRIFT_PER_WINDOW**-2, np.r_[1, np.full(count - 2, 2), 1]
     return np.asarray(solveh_banded([np.full(count, -stiffness), precision + stiffness * neighbours], pull))
 

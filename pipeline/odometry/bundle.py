@@ -24,17 +24,19 @@ KEYFRAME_S = 0.13
 _WINDOW, _FINAL_WINDOW = 10, 40
 """How many keyframes are adjusted after each new one, and in the longer adjustment that is made now and then."""
 _DEPTH_PRIOR, _STEP_PRIOR = 0.3, 3.0
-"""Inverse standard deviations of inverse depths about 1, and of the camera's step between keyframes.
+"""Inverse standard deviations of inverse distances about their usual ones, and of the camera's step between keyframes.
 
 These weak priors fix the scale, and little else.
 """
+_LEVEL_USUAL, _USUAL_PER_DROP, _USUAL_RANGE = 0.6, 4.0, (0.2, 3.0)
+"""Over a ground, the usual inverse distance is the first at the picture's middle, and grows so fast with a ray's y."""
 _MIN_FORWARD = 0.05
 """Points that are less far along their observed ray than this, as `in_camera` scales them, are left out."""
 _MAX_INVERSE_DISTANCE, _DAMPING, _SETTLING_STEPS = 20, 1e-3, 8
 _STRAY_FACTOR = 12
 """A point is stray if its mean error is this many times the usual one."""
-_RESTART_EVERY, _POOR_COST = 8, 1.3
-"""After every so many keyframes, a window with a greater cost than this is tried again."""
+_RESTART_EVERY, _POOR_COST, _COST_RISE = 8, 1.3, 0.2
+"""After every so many keyframes, a window is tried again if its cost is above this, and has risen by that much."""
 _TRIAL_DIRECTIONS, _TRIAL_STEP, _MIN_USUAL = np.array([[0, 0, 1], [0, 0, -1], [1, 0, 0], [-1, 0, 0]]), 0.01, 0.05
 """A trial starts with steps of this share of the points' usual distance, whose inverse counts as at least the last."""
 
@@ -52,8 +54,12 @@ class _Rays(Table):
 class Bundle:
     """The keyframes' poses and the points' inverse distances. A point's host is the keyframe that first saw it."""
 
-    def __init__(self, points: Sightings, camera: Camera, time_s: np.ndarray) -> None:
-        """Start with every camera at the origin."""
+    def __init__(self, points: Sightings, camera: Camera, time_s: np.ndarray, over_ground: bool = False) -> None:
+        """Start with every camera at the origin.
+
+        Points start equally far, or with `over_ground` nearer where they are lower. Under an even start, a solution in
+        which near and far are exchanged is as easy to reach as the true one.
+        """
         firsts = np.unique((time_s - time_s[0]) // KEYFRAME_S, return_index=True)[1]
         self.points, self.time_s, self.keys = points, time_s, np.union1d(firsts, [len(time_s) - 1])
         in_keys = points.in_frames(self.keys)
@@ -62,11 +68,14 @@ class Bundle:
         """Here `frame` counts keyframes, and `point` counts the points that they see."""
         self.host = in_keys.frame[self._first]
         self.R, self.centre = np.tile(np.eye(3), (len(self.keys), 1, 1)), np.zeros((len(self.keys), 3))
-        self.inverse_distance = np.ones(len(self.host))
-        """Each point's inverse distance from its host, along its ray."""
         self.stray = np.zeros(len(self.host), bool)
         """The points that are plainly no background. An adjustment of the whole would turn the cameras to suit them."""
         self.use_lens(camera)
+        ground_like = np.clip(_LEVEL_USUAL + _USUAL_PER_DROP * self.ray[:, 1], *_USUAL_RANGE)
+        self._usual = ground_like if over_ground else np.ones(len(self.host))
+        self._typical = np.median(self._usual) if len(self.host) else 1.0
+        self.inverse_distance = self._usual.copy()
+        """Each point's inverse distance from its host, along its ray."""
 
     def use_lens(self, camera: Camera) -> None:
         frame, point, rays = self.sightings.frame, self.sightings.point, camera.rays(self.sightings.pixel)
@@ -96,9 +105,10 @@ class Bundle:
         seen = self.between(frame, frame + 1)
         self.centre[frame] = 2 * self.centre[frame - 1] - self.centre[max(frame - 2, 0)]
         self._turn(frame)
-        # Points that are seen for the second time start at the older points' median.
-        older = self.inverse_distance[seen.point[self.host[seen.point] < frame - 1]]
-        self.inverse_distance[seen.point[self.host[seen.point] == frame - 1]] = np.median(older) if len(older) else 1.0
+        # Points that are seen for the second time start at the older points' scale.
+        older, newer = seen.point[self.host[seen.point] < frame - 1], seen.point[self.host[seen.point] == frame - 1]
+        scale = np.median(self.inverse_distance[older] / self._usual[older]) if len(older) else 1.0
+        self.inverse_distance[newer] = scale * self._usual[newer]
 
     def adjust(self, start: int, stop: int) -> None:
         """Take one Gauss-Newton step for the keyframes in this range, and for the points that they see.
@@ -139,7 +149,7 @@ class Bundle:
         H_mixed = summed(point[:, None] * size + columns, coupling, len(points) * size).reshape(-1, size)[:, :-6]
         H_points = summed(point, np.square(by_inverse_distance).sum(1), len(points)) + _DEPTH_PRIOR**2
         g_poses = summed(columns, rotations.rotate(jacobian.mT, error), size)[:-6]
-        depth_prior = _DEPTH_PRIOR**2 * (1 - self.inverse_distance[points])
+        depth_prior = _DEPTH_PRIOR**2 * (self._usual[points] - self.inverse_distance[points])
         g_points = summed(point, (by_inverse_distance * error).sum(1), len(points)) + depth_prior
 
         step_jacobian = np.kron(np.eye(count) - np.eye(count, k=-1), np.eye(3, 6, 3)) * _STEP_PRIOR
@@ -165,7 +175,8 @@ class Bundle:
         trial, fresh = copy(self), (self.host >= start - 1) & (self.host < stop)
         trial.R, trial.centre, trial.inverse_distance = self.R.copy(), self.centre.copy(), self.inverse_distance.copy()
         older = self.inverse_distance[self.between(start - 1, start).point]
-        trial.inverse_distance[fresh] = usual = max(np.median(older), _MIN_USUAL) if len(older) else 1.0
+        usual = max(np.median(older), _MIN_USUAL) if len(older) else 1.0
+        trial.inverse_distance[fresh] = usual * self._usual[fresh] / self._typical
         for frame in range(start, stop):
             trial.centre[frame] = trial.centre[frame - 1] + direction @ self.R[start - 1] * _TRIAL_STEP / usual
             trial._turn(frame)
@@ -179,16 +190,17 @@ class Bundle:
         A turn and a move across the view look alike at first, so the first window, and any that is poorly explained, is
         tried from other starts.
         """
-        bundle, last = self, len(self.keys) - 1
+        bundle, last, cost = self, len(self.keys) - 1, 0.0
         for frame in range(1, last + 1):
             window = max(frame + 1 - _WINDOW, 1), frame + 1
             bundle.extend(frame)
             for _ in range(2):
                 bundle.adjust(*window)
-            is_due = frame % _RESTART_EVERY == 0 or frame == last
-            if is_due and (frame <= _RESTART_EVERY or bundle._cost(*window) > _POOR_COST):
-                trials = [bundle._restarted(*window, direction) for direction in _TRIAL_DIRECTIONS]
-                bundle = min([bundle, *trials], key=lambda trial: trial._cost(*window))
+            if frame % _RESTART_EVERY == 0 or frame == last:
+                if frame <= _RESTART_EVERY or bundle._cost(*window) > max(_POOR_COST, cost + _COST_RISE):
+                    trials = [bundle._restarted(*window, direction) for direction in _TRIAL_DIRECTIONS]
+                    bundle = min([bundle, *trials], key=lambda trial: trial._cost(*window))
+                cost = bundle._cost(*window)
             if frame % _FINAL_WINDOW == 0 or frame == last:
                 for _ in range(_SETTLING_STEPS):
                     bundle.adjust(max(frame + 1 - _FINAL_WINDOW, 1), frame + 1)
@@ -196,19 +208,6 @@ class Bundle:
         usual_rad = max(np.median(error_rad) if len(point) else 0, bundle.noise_rad)
         bundle.stray = np.bincount(point, error_rad - _STRAY_FACTOR * usual_rad, count) > 0
         return bundle
-
-    def mirrored(self) -> Self:
-        """Give the twin that looks much the same: near and far are exchanged, and moves across the view reversed."""
-        twin, steps = copy(self), rotations.rotate(self.R[:-1], np.diff(self.centre, axis=0)) * [-1, -1, 1]
-        twin.R, twin.centre, twin.inverse_distance = self.R.copy(), self.centre.copy(), self.inverse_distance.copy()
-        for frame, step in enumerate(steps, 1):
-            seen = self.between(frame, frame + 1)
-            if len(fresh := seen.point[self.host[seen.point] == frame - 1]):
-                extremes = np.percentile(self.inverse_distance[seen.point], [5, 95]).sum()
-                twin.inverse_distance[fresh] = (extremes - self.inverse_distance[fresh]).clip(0)
-            twin.centre[frame] = twin.centre[frame - 1] + step @ twin.R[frame - 1]
-            twin._turn(frame)
-        return twin
 
     def triangulate(self) -> None:
         """Give each point the inverse distance ρ that minimises Σ |observed ray × (ray + ρ · baseline)|²."""

@@ -58,18 +58,23 @@ def about_one_centre(points: Sightings, lens: Camera, frames: int, find_focal: b
     return best
 
 
-def travelling(start: Bundle, find_focal: bool) -> CameraEstimate:
-    """Refine a rough solution for a camera that travels, with one lens."""
-    first = adjusted(start, find_focal=False)
+def travelling(
+    points: Sightings, assumed: Camera, time_s: np.ndarray, find_focal: bool, over_ground: bool = True
+) -> CameraEstimate:
+    """Fit a camera that travels, with one lens. `over_ground` chooses the start, as in `Bundle`."""
+
+    def afresh(lens: Camera) -> Adjusted:
+        return adjusted(Bundle(points, lens, time_s, over_ground).travel(), find_focal=False)
+
+    first = afresh(assumed)
     if not find_focal:
         return first.bundle.estimate()
-
-    duration_s = float(np.ptp(start.time_s))
+    duration_s = float(np.ptp(time_s))
 
     def under(log_factor: float, near: Bundle) -> Adjusted:
-        lens = zoomed(start.camera, np.exp(log_factor))
+        lens = zoomed(assumed, np.exp(log_factor))
         if duration_s > _LONG_S:
-            return adjusted(Bundle(start.points, lens, start.time_s).travel(), find_focal=False)
+            return afresh(lens)
         return under_focal(near, lens.px_per_rad / near.camera.px_per_rad)
 
     @cache
