@@ -61,6 +61,11 @@ def _zooms(found: CameraEstimate) -> bool:
     return isinstance(found.camera, Pinhole) and bool(np.ptp(np.log(found.camera.K[..., 0, 0])) > np.log(_MIN_ZOOM))
 
 
+def _only_sways(found: CameraEstimate, scale: Scale) -> bool:
+    sway = np.linalg.norm(found.centre - found.centre.mean(0), axis=1).max()
+    return bool(sway * (abs(scale.value) + scale.sigma) < MAX_SWAY_M)
+
+
 class _Shot:
     """A shot's tracked points and people, under any estimate of its camera."""
 
@@ -90,12 +95,7 @@ class _Shot:
 
     def scaled(self, found: CameraEstimate, scale: Scale) -> ShotCameras:
         """Give a camera that travels at this scale, or that only turns if it then merely sways."""
-        sway = np.linalg.norm(found.centre - found.centre.mean(0), axis=1).max()
-        return (
-            self.turning(found)
-            if sway * (abs(scale.value) + scale.sigma) < MAX_SWAY_M
-            else self.travelling(found, scale)
-        )
+        return self.turning(found) if _only_sways(found, scale) else self.travelling(found, scale)
 
     def tracks(self, found: CameraEstimate) -> list[LiftedTrack]:
         return lift_tracks(self.seen, self.turning(found), self._rig)
@@ -138,7 +138,8 @@ def _is_believed(shot: _Shot, rich: _Travelling, simple: CameraEstimate) -> bool
     The background alone cannot say. Before a distant one, going forward looks like zooming, and waves, branches or a
     rolling shutter can pass for parallax. So planted feet must move under the simple camera, or the ground show it.
     """
-    if models.is_better(simple, rich.found):
+    is_needless = simple.cost < _FAINT_PARALLAX_COST and _only_sways(rich.found, rich.travel.scale)
+    if is_needless or models.is_better(simple, rich.found):
         return False
     on_the_spot = stances_under(shot.tracks(simple), shot.seen.frame, simple)
     gain = on_the_spot.misfit(0) - stances_under(rich.tracks, shot.seen.frame, rich.found).misfit(
