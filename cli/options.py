@@ -54,7 +54,7 @@ def _behaviour(field: FieldInfo, option: Option) -> dict[str, Any]:
     return {
         "metavar": option.metavar,
         "choices": option.choices or literal,
-        "nargs": "+" if tuple in map(get_origin, kinds) else None,
+        "nargs": "+" if {tuple, list} & set(map(get_origin, kinds)) else None,
         "help": option.help + ("" if field.default in (None, ()) else f" (default {field.default})"),
     }
 

@@ -8,7 +8,7 @@ from typing import Any
 # Spelt out here so that --help stays quick; a test holds them to the code.
 TRUTH_FORMATS = "dynacam 3dpw dyna3dpw mupots emdb emdb1 emdb2 posetrack pennaction h36m 3dhp"
 PREDICTION_FORMATS = "trace glamr bev bev-dpvo dpvo tum wham gvhmr tram slahmr mot"
-EXPORT_FORMATS = "dynacam mot tum coco bvh gltf amass csv"
+EXPORT_FORMATS = "dynacam mot tum coco bvh gltf amass tracks csv"
 PROTOCOLS = "dynacam dynacam-release motchallenge trace-mupots trace-dyna3dpw shot-cuts 3dpw emdb"
 METHODS = "dynacam trace glamr-reimpl bev-vo bytetrack bev-bytetrack t3dp-reimpl still camera-frame true-camera"
 _SPLITS = ["train", "val", "test"]

@@ -8,7 +8,7 @@ sources:
   # A static clip from Sports2D (BSD-3-Clause). Its lens is not published; 60° is assumed.
   - path: footage/sports2d.mp4
     fov_deg: 60
-    moves: [follow, zoom]
+    moves: [follow, track]
     split: train
 
   # Not a real 360° recording: the same clip, placed on a sphere across the seam.

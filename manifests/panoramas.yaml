@@ -8,6 +8,7 @@ clips: 2
 frames: 100
 size: [1280, 720]
 
+shutter_deg: 0 # the paper adds no blur
 sources:
   - path: footage/panoramas
     projection: equirectangular

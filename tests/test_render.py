@@ -5,12 +5,14 @@ import pytest
 from helpers import texture
 
 from dynacam.pipeline.clips import render
+from dynacam.pipeline.clips.blur import blurred, streaks_px
 from dynacam.pipeline.geometry import rotations
 from dynacam.pipeline.geometry.cameras import Equirect, Pinhole, focal_from_fov, fov_from_focal, intrinsics
 from dynacam.pipeline.geometry.warp import Warp
 from dynacam.pipeline.paths.path import CameraPath, window_path
 from dynacam.pipeline.synth.awkward import write_video
 from dynacam.pipeline.video.decode import Video, decode
+from dynacam.pipeline.video.frames import Planes
 
 SPHERE, SIZE = Equirect((2048, 1024)), (640, 360)
 
@@ -110,3 +112,19 @@ def test_clips_are_cut_from_the_right_frames_in_the_right_colours(tmp_path, monk
         )
         for frame, image, (x, y) in zip(found, images[path.start : path.stop], corners, strict=True):
             assert np.abs(frame.rgb.astype(int) - image[y : y + 120, x : x + 160]).mean() < 4
+
+
+@pytest.mark.parametrize("step_rad", [(0.02, 0), (0.03, -0.02), (0.1, 0.01)])
+def test_the_shutters_blur_is_the_mean_of_the_views_during_the_exposure(step_rad):
+    panorama, view = cv2.GaussianBlur(texture(1, SPHERE.size)[..., 0], (0, 0), 0.8), view_of(30)
+
+    def turned(frames):
+        return rotations.from_angles(*np.outer(step_rad, frames))
+
+    lenses = Pinhole(np.tile(view.K, (3, 1, 1)), view.size)
+    streak = streaks_px(CameraPath(0, lenses, turned([-1, 0, 1]), "rotating", "pan", shutter_deg=180))[1]
+    exact = np.mean([Warp(SPHERE, view, R)(panorama) for R in turned(np.linspace(-0.25, 0.25, 41))], 0)
+    sharp = Warp(SPHERE, view, np.eye(3))(panorama)
+    found = blurred(Planes(sharp, sharp, sharp, None), streak).y
+    inner = np.s_[60:-60, 80:-80]
+    assert np.abs(found - exact)[inner].mean() < 0.2 * np.abs(sharp - exact)[inner].mean() + 0.3

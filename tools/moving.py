@@ -91,9 +91,12 @@ def travel_row(name: str, cases: list[MovingCase], work: Path) -> list[str]:
 
 
 def _speeds_m_s(people: Labels) -> Iterator[float]:
+    """Yield each person's median speed over stretches of a second."""
     for rows in groups(people.person_id).values():
-        if (span_s := np.ptp(people.time_s[people.frame[rows]])) > MIN_TRACK_S:
-            yield float(np.linalg.norm(people["root_world"][rows[-1]] - people["root_world"][rows[0]]) / span_s)
+        time_s, root = people.time_s[people.frame[rows]], people["root_world"][rows]
+        if len(first := np.flatnonzero(time_s + MIN_TRACK_S < time_s[-1])):
+            later = np.searchsorted(time_s, time_s[first] + MIN_TRACK_S)
+            yield float(np.median(np.linalg.norm(root[later] - root[first], axis=1) / (time_s[later] - time_s[first])))
 
 
 def _sliding_m(people: Labels) -> Iterator[float]:
@@ -102,6 +105,13 @@ def _sliding_m(people: Labels) -> Iterator[float]:
         planted = np.minimum(people["contact"][rows[1:]], people["contact"][rows[:-1]]) > PLANTED
         moves_m = np.linalg.norm(np.diff(people["keypoints_world"][rows][:, SOLES], axis=0), axis=-1)
         yield from moves_m[planted & (np.diff(people.frame[rows]) == 1)[:, None]]
+
+
+def real_cases(folder: Path, work: Path) -> list[MovingCase]:
+    return [
+        *map(MovingCase, sorted(folder.glob("*.mp4"))),
+        *(davis(video, work) for video in sorted(folder.glob("davis/*.mp4"))),
+    ]
 
 
 def real_row(case: MovingCase, work: Path) -> list[str]:
@@ -152,8 +162,7 @@ def main() -> None:
         ]
         print_table(["Synthetic, travelling", "Not rejected", "Camera ATE", "Scale error", "Traj", "Path error"], rows)
     if "real" in args.only and args.real:
-        cases = [*map(MovingCase, sorted(args.real.glob("*.mp4")))]
-        cases += [davis(video, args.work) for video in sorted(args.real.glob("davis/*.mp4"))]
+        cases = real_cases(args.real, args.work)
         header = ["Real clip", "Camera", "Lens", "Clip accepted", "Fastest people, m/s", "Planted feet, per frame"]
         print_table(header, [real_row(case, args.work) for case in cases])
     if "cost" in args.only and args.real:

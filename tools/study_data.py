@@ -21,6 +21,8 @@ from dynacam.pipeline.settings.synth import SynthSettings
 from dynacam.pipeline.video.decode import Reader, Video, decode
 from dynacam.pipeline.video.encode import encoder
 
+MOVES = ["follow", "track", "drift", "pan", "zoom", "shake"]
+"""On flat scenes these give both kinds of clip."""
 HIDDEN_FRAMES = slice(30, 75)
 
 
@@ -50,7 +52,7 @@ def training_sets(data: Path, work: Path) -> list[Path]:
 
 
 def synthetic_test(data: Path, work: Path, seed: int = 14) -> Path:
-    return _synth(work / f"test-{seed}", scenes=16, travelling=6, seed=seed, **_material(data, "test"))
+    return _synth(work / f"test-{seed}", scenes=16, travelling=6, seed=seed, moves=MOVES, **_material(data, "test"))
 
 
 def _add(folder: DatasetFolder, name: str, source: str, labels: Labels) -> None:

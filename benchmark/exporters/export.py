@@ -4,11 +4,11 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from dynacam.benchmark.exporters import flat, motion, released, text
+from dynacam.benchmark.exporters import flat, motion, released, text, tracks
 from dynacam.benchmark.exporters.item import Item, Options
 from dynacam.benchmark.inputs import case_of, input_paths, label_files, read_labels
 from dynacam.benchmark.output_folder import replacing_output
-from dynacam.pipeline.dataset.folder import DESCRIPTION
+from dynacam.pipeline.dataset.folder import DESCRIPTION, DatasetFolder
 from dynacam.pipeline.dataset.reader import open_dataset
 from dynacam.pipeline.errors import InputError
 from dynacam.pipeline.files import checked_name, write_json
@@ -22,12 +22,13 @@ WRITERS: dict[str, Callable[[Iterable[Item], Path, Options], Iterator[str]]] = {
     "bvh": motion.write_bvh,
     "gltf": motion.write_gltf,
     "amass": motion.write_amass,
+    "tracks": tracks.write_tracks,
     "csv": flat.write_csv,
 }
 """Each writer fills a folder, and yields notes on what it had to leave out or change."""
 _WITH_PREDICTIONS = "dynacam"
 _WITH_SPLITS = ("dynacam", "coco")
-_WITH_BODIES = ("dynacam", "bvh", "gltf", "amass")
+_WITH_BODIES = ("dynacam", "bvh", "gltf", "amass", "tracks")
 
 
 @dataclass(frozen=True)
@@ -70,12 +71,13 @@ def export(
 
     `predictions` are written beside the truth. Only the released layout has a place for them.
     """
-    files, splits = label_files(folder, True, split), {}
+    files, splits, sources = label_files(folder, True, split), {}, {}
     if not files:
         raise InputError(f"{folder} has no clips to export")
     if is_truth := (folder / DESCRIPTION).exists():
         rows = open_dataset(folder).rows()
         splits = {checked_name(row.clip or row.source): row.split or "test" for row in rows}
+        sources = {row.clip: DatasetFolder(folder).source_labels(checked_name(row.source)) for row in rows if row.clip}
     found = _prediction_files(predictions, target_format, files) if predictions else {}
 
     def items() -> Iterator[Item]:
@@ -83,7 +85,8 @@ def export(
             labels, video = read_labels(file, True), file.with_name("video.mp4")
             predicted = case_of(name, labels, read_labels(found[name], False)).predicted if name in found else None
             clip, own_split = checked_name(name), splits.get(name, "test")
-            yield Item(clip, labels, video if video.exists() else None, own_split, is_truth, predicted)
+            source = sources[name] if name in sources and sources[name].exists() else None
+            yield Item(clip, labels, video if video.exists() else None, own_split, is_truth, predicted, source)
 
     with replacing_output(out, MARKER, input_paths(folder, predictions, options.smpl)) as scratch:
         written = WRITERS[target_format](items(), scratch, options)

@@ -4,6 +4,7 @@ from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 
 import cv2
@@ -13,6 +14,7 @@ from dynacam.pipeline.cores import available_cores
 from dynacam.pipeline.files import atomic
 from dynacam.pipeline.labels import Labels
 from dynacam.pipeline.video.decode import Video, decode
+from dynacam.pipeline.viz.upright import upright_world
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,20 @@ class Item:
     split: str
     is_truth: bool
     predicted: Labels | None = None
+    source_file: Path | None = None
+    """The labels of the source that the clip was cut from."""
+
+    @property
+    def T_upright_world(self) -> np.ndarray:
+        """The move onto a level floor, which all clips of a source share."""
+        if self.source_file is None:
+            return upright_world(self.labels)
+        return _upright_world_of(self.source_file, self.source_file.stat().st_mtime_ns)
+
+
+@lru_cache(maxsize=1)
+def _upright_world_of(file: Path, _modified_ns: int) -> np.ndarray:
+    return upright_world(Labels.load(file))
 
 
 def write_frames(video: Path | None, file_of: Callable[[int], Path]) -> None:

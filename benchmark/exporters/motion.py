@@ -9,18 +9,16 @@ from scipy.spatial.transform import Rotation
 
 from dynacam.benchmark.bodies import Bodies
 from dynacam.benchmark.exporters.item import Item, Options
-from dynacam.benchmark.exporters.smpl_fields import ZERO_SHAPE, smpl_betas
-from dynacam.benchmark.importers.convert import to_hips
+from dynacam.benchmark.exporters.smpl_fields import ROUGH_TRANSL, ZERO_SHAPE, smpl_betas, smpl_transl
 from dynacam.pipeline.body.model import Body, shaped
 from dynacam.pipeline.certainty import certainty_arrays, certainty_json
 from dynacam.pipeline.files import atomic, write_text
 from dynacam.pipeline.geometry import rotations
 from dynacam.pipeline.labels import Labels
-from dynacam.pipeline.motion.library import smpl_hips
 from dynacam.pipeline.reprojection import moved
 from dynacam.pipeline.skeleton import SMPL_JOINTS, SMPL_PARENTS
 from dynacam.pipeline.viz.gltf import as_glb
-from dynacam.pipeline.viz.upright import R_Z_UP_Y_UP, tracks_of, upright
+from dynacam.pipeline.viz.upright import R_Z_UP_Y_UP, tracks_of
 
 
 def _has_bodies(labels: Labels) -> bool:
@@ -51,7 +49,7 @@ def write_gltf(items: Iterable[Item], out: Path, options: Options) -> Iterator[s
             yield _no_body(item)
             continue
         with atomic(out / f"{item.id}.glb") as scratch:
-            scratch.write_bytes(as_glb(item.labels, body))
+            scratch.write_bytes(as_glb(item.labels, body, item.T_upright_world))
 
 
 def _hierarchy(joint: int, rest: np.ndarray, order: list[int]) -> list[str]:
@@ -76,7 +74,8 @@ def write_bvh(items: Iterable[Item], out: Path, options: Options) -> Iterator[st
         if (body := _body(item, options)) is None:
             yield _no_body(item)
             continue
-        for name, run in _runs(upright(item.labels)):
+        world = {"T_upright_labels": item.T_upright_world.tolist()}
+        for name, run in _runs(moved(item.labels, item.T_upright_world)):
             order: list[int] = []
             betas = np.median(run["betas"], 0)
             lines = ["HIERARCHY", *_hierarchy(0, shaped(body.joint_basis, betas), order)]
@@ -88,7 +87,7 @@ def write_bvh(items: Iterable[Item], out: Path, options: Options) -> Iterator[st
             lines += ["MOTION", f"Frames: {len(run)}", f"Frame Time: {run.step_s:.8f}"]
             lines += [" ".join(f"{value:.6f}" for value in row) for row in np.hstack([pelvis, angles])]
             write_text(out / item.id / f"{name}.bvh", "\n".join(lines) + "\n")
-            write_text(out / item.id / f"{name}.json", json.dumps(certainty_json(run)))
+            write_text(out / item.id / f"{name}.json", json.dumps(certainty_json(run) | world))
 
 
 def write_amass(items: Iterable[Item], out: Path, options: Options) -> Iterator[str]:
@@ -100,15 +99,13 @@ def write_amass(items: Iterable[Item], out: Path, options: Options) -> Iterator[
         if not _has_bodies(item.labels):
             yield _no_body(item)
             continue
-        for name, run in _runs(moved(upright(item.labels), rotations.rigid(R_Z_UP_Y_UP))):
+        T_upright_labels = rotations.rigid(R_Z_UP_Y_UP) @ item.T_upright_world
+        for name, run in _runs(moved(item.labels, T_upright_labels)):
             if (shapes := smpl_betas(run, options.smpl)) is None:
                 yield ZERO_SHAPE
-            betas, orientation = np.zeros(10) if shapes is None else np.median(shapes, 0), run["pose"][:, 0]
             if options.smpl is None:
-                yield "trans is corrected by the usual place of SMPL's hips, within about 2 cm; --smpl makes it exact"
-                hips = smpl_hips(orientation)
-            else:
-                hips = to_hips(0 * orientation, "transl", orientation, np.tile(betas, (len(run), 1)), options.smpl)
+                yield ROUGH_TRANSL
+            betas = np.zeros(10) if shapes is None else np.median(shapes, 0)
             exact = {"root": run["root_world"], "own_betas": np.median(run["betas"], 0)}
             exact |= {} if run.joints_world is None else {"joints": run.joints_world}
             with atomic(out / item.id / f"{name}.npz") as scratch:
@@ -116,7 +113,8 @@ def write_amass(items: Iterable[Item], out: Path, options: Options) -> Iterator[
                     scratch,
                     allow_pickle=False,
                     poses=np.pad(run["pose"][:, :22].reshape(-1, 66), ((0, 0), (0, 90))),
-                    trans=run["root_world"] - hips,
+                    trans=smpl_transl(run, betas, options.smpl),
+                    T_upright_labels=T_upright_labels,
                     betas=np.pad(betas, (0, 6)),
                     dmpls=np.zeros((len(run), 8)),
                     gender=run.meta.get("genders", {}).get(str(run.person_id[0]), "neutral"),

@@ -10,6 +10,7 @@ from dynacam.pipeline.dataset.video_files import VideoFiles
 from dynacam.pipeline.files import content_key
 from dynacam.pipeline.labels import Labels
 from dynacam.pipeline.paths.planner import plan_paths
+from dynacam.pipeline.settings.synth import SynthSettings
 from dynacam.pipeline.stage import StageRunner
 from dynacam.pipeline.synth.footage import Take, film
 from dynacam.pipeline.video.decode import Video
@@ -17,7 +18,7 @@ from dynacam.pipeline.video.footage import Footage
 
 
 def build_take(
-    files: VideoFiles, take: Take, key: str, split: str, clips: int, frames: int, run: StageRunner
+    files: VideoFiles, take: Take, key: str, split: str, settings: SynthSettings, run: StageRunner
 ) -> list[Row]:
     """Film a take whose inputs have this `key`, and cut its clips. Gives their lines of the index.
 
@@ -41,8 +42,8 @@ def build_take(
     footage, rows = Footage(Video(video), key), []
     for shot, source in enumerate(sources):
         labels = Labels.load(folder.source_labels(source))
-        planned = islice(plan_paths(labels, frames, [take.seed, int(key[:8], 16), shot]), clips)
-        paths = {f"{source}-c{k:03d}": path for k, path in enumerate(planned)}
+        planned = plan_paths(labels, settings.frames, [take.seed, int(key[:8], 16), shot], moves=settings.moves)
+        paths = {f"{source}-c{k:03d}": path for k, path in enumerate(islice(planned, settings.clips))}
         for clip, video_key in render_clips(files, footage, labels, paths, run).items():
             if not files.keep(folder.clip_labels(clip), clip_key := content_key(key, video_key)):
                 save_clip_labels(files, source, clip, clip_key, clip_labels(labels, paths[clip], load_body()))

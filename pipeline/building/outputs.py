@@ -45,6 +45,7 @@ def render_clips(
     keys, stale = {}, {}
     for clip, path in paths.items():
         numbers = [np.round(array, _KEY_DECIMALS).tolist() for array in (path.camera.K, path.R_view_source)]
+        numbers += [path.shutter_deg] if path.shutter_deg else []
         keys[clip] = content_key(
             VERSIONS["render"], key_of(footage), lens, first + path.start, path.camera.size, numbers
         )

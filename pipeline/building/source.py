@@ -21,6 +21,7 @@ from dynacam.pipeline.labels import Labels
 from dynacam.pipeline.paths.keyframes import designed_path, frames_of
 from dynacam.pipeline.paths.path import CameraPath
 from dynacam.pipeline.paths.planner import default_size, own_view, plan_paths
+from dynacam.pipeline.paths.style import Recording, Style
 from dynacam.pipeline.stage import StageRunner
 from dynacam.pipeline.video.decode import Video
 from dynacam.pipeline.video.footage import Footage, ShotFootage
@@ -125,23 +126,24 @@ def _reviewed_labels(build: SourceBuild, unreviewed: Labels) -> Reviewed:
 
 
 def _camera_paths(build: SourceBuild, labels: Labels) -> dict[str, CameraPath]:
-    job = build.job
+    job, name = build.job, build.name
     size = job.clip_size or default_size(labels.camera)
     seed = [job.settings.seed, int(job.hashes["path"][:8], 16), build.shot.shot.start]
+    style = Style(job.motion, Recording.read(job.source.replay) if job.source.replay else None)
     with build.run.timing("paths"):
         is_clip = labels.camera_motion == "travelling" and labels.K is not None
         planned = (
             [own_view(labels, job.clip_size)]
             if is_clip
-            else plan_paths(labels, job.clip_frames, seed, size, job.source.moves)
+            else plan_paths(labels, job.clip_frames, seed, size, job.moves, style)
         )
-        return {f"{build.name}-c{k:03d}": path for k, path in enumerate(islice(planned, job.clip_count))} | {
-            f"{build.name}-d{k:03d}": designed_path(design, labels.camera, labels.time_s, size).over(
-                labels.camera_motion
-            )
-            for k, design in enumerate(job.source.paths)
-            if len(frames_of(design, labels.time_s))
-        }
+        paths = {f"{name}-c{k:03d}": path for k, path in enumerate(islice(planned, job.clip_count))}
+        for k, design in enumerate(job.source.paths):
+            if len(frames_of(design, labels.time_s)):
+                paths[f"{name}-d{k:03d}"] = designed_path(design, labels.camera, labels.time_s, size).over(
+                    labels.camera_motion
+                )
+    return {clip: replace(path, shutter_deg=job.settings.shutter_deg) for clip, path in paths.items()}
 
 
 def _label_clip(build: SourceBuild, clip: str, path: CameraPath, source: Labels, video_key: str) -> None:

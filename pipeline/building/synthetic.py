@@ -57,7 +57,7 @@ class SynthJob:
     @property
     def inputs(self) -> dict[str, Any]:
         """All that the results depend on."""
-        clips = self.settings.model_dump(include={"clips", "frames", "subjects"})
+        clips = self.settings.model_dump(include={"clips", "frames", "moves", "subjects"})
         return {"the scene": self._film_key, **clips, "DynaCam's camera paths": versions_of("paths", "render")}
 
     def run(self, context: WorkerContext) -> None:
@@ -71,7 +71,7 @@ class SynthJob:
         take = Take(self.layout, self.number, settings.seed, self._shot_frames, settings.fps, shots, material)
         files, run = VideoFiles(self.folder, self.id), StageRunner(context.threads, context.progress)
         split = settings.subjects or Splits().of(self._film_key)
-        rows = build_take(files, take, self._film_key, split, settings.clips, settings.frames, run)
+        rows = build_take(files, take, self._film_key, split, settings, run)
         files.commit(Record(self.id, "synthetic", rows, {}, self.inputs, {"layout": self.layout, "split": split}))
         write_timings(self.folder, self.id, run.seconds)
 

@@ -12,9 +12,9 @@ from dynacam.pipeline.files import content_key
 from dynacam.pipeline.fitting.settings import FitSettings
 from dynacam.pipeline.labelling.models import Models
 from dynacam.pipeline.labelling.versions import LABELLING_STAGES, shipped_weights, versions_of
-from dynacam.pipeline.settings.fields import Settings, Source
+from dynacam.pipeline.settings.fields import Motion, Move, Settings, Source
 
-FILE_FIELDS = ("path", "detections", "keypoints", "bodies", "cameras")
+FILE_FIELDS = ("path", "detections", "keypoints", "bodies", "cameras", "replay")
 """The fields of a source that name a file."""
 
 
@@ -47,6 +47,15 @@ class VideoJob:
     @property
     def clip_size(self) -> tuple[int, int] | None:
         return self.source.size or self.settings.size
+
+    @property
+    def moves(self) -> list[Move] | None:
+        """The moves to plan, or None for the default ones. A camera to replay takes the place of those."""
+        return self.source.moves or self.settings.moves or (["replay"] if self.source.replay else None)
+
+    @property
+    def motion(self) -> Motion:
+        return self.source.motion or self.settings.motion
 
     @property
     def source_models(self) -> dict[str, Any]:
@@ -95,10 +104,12 @@ class VideoJob:
     @property
     def inputs(self) -> dict[str, Any]:
         """All that the results depend on, apart from decisions. A setting that has no effect here is left out."""
-        source, planned = self.source, self.clip_count > 0
+        source = self.source
+        planning = {"frames": self.clip_frames, "seed": self.settings.seed, "moves": self.moves, "motion": self.motion}
         return self.label_inputs | {
             "clips": self.clip_count,
-            **({"frames": self.clip_frames, "seed": self.settings.seed, "moves": source.moves} if planned else {}),
+            **(planning | {"replay": self.hashes.get("replay")} if self.clip_count else {}),
+            "shutter_deg": self.settings.shutter_deg,
             "size": self.clip_size and list(self.clip_size),
             **source.model_dump(mode="json", include={"paths", "split", "licence", "credit"}),
             **({} if source.split else {"splits": self.settings.splits.model_dump()}),

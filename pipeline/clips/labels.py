@@ -15,9 +15,8 @@ def path_of(clip: Labels, source: Labels) -> CameraPath:
     start = int(np.searchsorted(source["source_frame"], clip["source_frame"][0]))
     R_source_world = source["T_camera_world"][start : start + len(clip.time_s), :3, :3]
     R_view_source, meta = clip["T_camera_world"][:, :3, :3] @ R_source_world.mT, clip.meta
-    return CameraPath(
-        start, Pinhole(clip["K"], clip.size), R_view_source, meta["kind"], meta["move"], tuple(meta["subjects"])
-    )
+    facts = meta["kind"], meta["move"], tuple(meta["subjects"]), meta.get("shutter_deg", 0.0)
+    return CameraPath(start, Pinhole(clip["K"], clip.size), R_view_source, *facts)
 
 
 def clip_labels(source: Labels, path: CameraPath, body: Body) -> Labels:
@@ -40,7 +39,13 @@ def clip_labels(source: Labels, path: CameraPath, body: Body) -> Labels:
         distortion=None,
         T_camera_world=rotations.rigid(path.R_view_source) @ part["T_camera_world"],
         keypoints_observed=observed,
-        meta={**source.meta, "kind": path.kind, "move": path.move, "subjects": list(path.subjects)},
+        meta={
+            **source.meta,
+            "kind": path.kind,
+            "move": path.move,
+            "subjects": list(path.subjects),
+            "shutter_deg": path.shutter_deg,
+        },
     )
     side_middles = boxes.outline(part["box_xyxy"], 2)[:, 1::2]
     return projected(clip, body, box_without_body=boxes.around(rays(side_middles), view))

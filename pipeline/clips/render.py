@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from dynacam.pipeline.clips.blur import blurred, streaks_px
 from dynacam.pipeline.geometry.cameras import Camera, Pinhole
 from dynacam.pipeline.geometry.warp import Warp
 from dynacam.pipeline.paths.path import CameraPath
@@ -53,11 +54,12 @@ def render(
                 while waiting and batch[waiting[-1]].start == k:
                     file, own = waiting.pop(), everything.enter_context(ExitStack())
                     write = own.enter_context(encoder(file, batch[file].camera.size, time_s[k : batch[file].stop]))
-                    running[file] = own, write
-                for file, (own, write) in list(running.items()):
+                    running[file] = own, write, streaks_px(batch[file])
+                for file, (own, write, streaks) in list(running.items()):
                     path = batch[file]
                     in_clip = k - path.start
-                    write(view_of(frame.planes, source.at(k), path.camera.at(in_clip), path.R_view_source[in_clip]))
+                    view = view_of(frame.planes, source.at(k), path.camera.at(in_clip), path.R_view_source[in_clip])
+                    write(blurred(view, streaks[in_clip]))
                     if k == path.stop - 1:
                         own.close()
                         del running[file]

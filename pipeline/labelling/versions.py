@@ -12,7 +12,7 @@ VERSIONS = {
     "observe": 2,
     "follow": 1,
     "fit": 3,
-    "paths": 1,
+    "paths": 2,
     "render": 1,
     "film": 3,
 }

@@ -1,4 +1,4 @@
-"""Describe each camera move relative to its subject. The planner then fits the move into the source image."""
+"""The curves that camera moves are made of, and the moves of a sliding window relative to its subject."""
 
 from dataclasses import dataclass
 
@@ -19,8 +19,6 @@ class Intent:
     """(T, 2): where the view sits, from −1 to 1 of the room that it has around the subject."""
     closeness: np.ndarray
     """(T,): a factor on the view's size; 1 is its widest."""
-    roll: np.ndarray
-    """(T,), in radians."""
     shake: np.ndarray
     """(T, 2), as a share of the view's height."""
     lead_s: float = 0.0
@@ -48,22 +46,27 @@ def _wobble(time_s: np.ndarray, band_hz: tuple[float, float], rng: np.random.Gen
     return np.asarray(np.sin(2 * np.pi * (frequency * time_s[:, None, None] + rng.random((3, 4)))).mean(-1))
 
 
-def intend(move: Move, time_s: np.ndarray, rng: np.random.Generator) -> Intent:
-    """Draw a random instance of the named move."""
-    share = (time_s - time_s[0]) / (time_s[-1] - time_s[0])
-    sway, tremor = _wobble(time_s, _SWAY_HZ, rng), _wobble(time_s, _TREMOR_HZ, rng)
+def sway(time_s: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Draw an operator's slow sway (T, 3), between −1 and 1."""
+    return _wobble(time_s, _SWAY_HZ, rng)
+
+
+def zoom_closeness(time_s: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Draw a zoom in or out, as a factor (T,) on the view's widest size."""
+    share = (time_s - time_s[0]) / np.ptp(time_s)
+    return np.asarray(rng.uniform(0.55, 0.7) ** ease(share if rng.random() < 0.5 else 1 - share))
+
+
+def intend(move: Move, time_s: np.ndarray, vigour: float, rng: np.random.Generator) -> Intent:
+    """Draw a random instance of a window's move. `vigour` is as in `Style`."""
+    share = (time_s - time_s[0]) / np.ptp(time_s)
+    offset, tremor = 0.6 * sway(time_s, rng)[:, :2], _wobble(time_s, _TREMOR_HZ, rng)[:, :2]
     direction = np.array([rng.choice([-1, 1]), rng.uniform(-0.6, 0.6)])
-    sweep = np.outer(2 * ease(share) - 1, direction)
-    offset, closeness, roll, shake = 0.6 * sway[:, :2], np.ones(len(time_s)), 0.03 * sway[:, 2], 0 * tremor[:, :2]
-    if move in ("drift", "pan", "pan_past"):
-        offset = 0.9 * sweep
+    if move == "drift":
+        offset = 0.9 * np.outer(2 * ease(share) - 1, direction)
     elif move == "return":
         offset = 0.9 * np.outer(2 * np.sin(np.pi * share) ** 2 - 1, direction)
-    elif move == "zoom":
-        closeness = rng.uniform(0.55, 0.7) ** ease(share if rng.random() < 0.5 else 1 - share)
-    elif move == "roll":
-        roll = rng.uniform(0.08, 0.2) * sweep[:, 0]
-    elif move == "shake":
-        shake, roll = rng.uniform(0.02, 0.04) * tremor[:, :2], roll + 0.015 * tremor[:, 2]
+    closeness = zoom_closeness(time_s, rng) if move == "zoom" else np.ones(len(time_s))
+    shake = (move == "shake") * vigour * rng.uniform(0.02, 0.04) * tremor
     lead_s = rng.uniform(-0.5, 0.4) if move in ("follow", "shake") else 0.0
-    return Intent(offset, closeness, roll, shake, lead_s, straight=move in ("drift", "pan_past"))
+    return Intent(np.clip(vigour * offset, -0.9, 0.9), closeness, shake, lead_s, straight=move == "drift")

@@ -25,6 +25,8 @@ class CameraPath:
     move: str
     subjects: tuple[int, ...] = ()
     """The `person_id` of each person that it follows."""
+    shutter_deg: float = 0.0
+    """The share of each frame's time in which the shutter is open, out of 360."""
 
     @property
     def stop(self) -> int:
@@ -38,6 +40,14 @@ class CameraPath:
         """Give the path the kind that it has over a source whose camera moves in this way."""
         kinds: dict[str, Kind] = {"fixed": self.kind, "turning": "rotating", "travelling": "travelling"}
         return replace(self, kind=kinds[motion])
+
+    def zoomed(self, factor: np.ndarray) -> CameraPath:
+        """Zoom in on the middle of each frame's view by a factor (T,)."""
+        middle, K = (np.array(self.camera.size) - 1) / 2, self.camera.K.copy()
+        K[:, :2, 2] -= middle
+        K[:, :2] *= factor[:, None, None]
+        K[:, :2, 2] += middle
+        return replace(self, camera=Pinhole(K, self.camera.size))
 
     def stays_inside(self, source: Camera) -> np.ndarray:
         """Test, for each frame, whether the whole view lies inside the source image."""
@@ -65,7 +75,7 @@ def window_path(
 
 
 def turning_path(
-    yaw: np.ndarray, pitch: np.ndarray, roll: np.ndarray, focal_px: np.ndarray, size: Size
+    yaw: np.ndarray, pitch: np.ndarray, roll: np.ndarray | float, focal_px: np.ndarray, size: Size
 ) -> tuple[Pinhole, np.ndarray]:
     """Return the cameras and R_view_source of a view that turns and zooms. Angles are (T,), in radians."""
     return Pinhole(intrinsics(focal_px, size), size), rotations.from_angles(yaw, pitch, roll)

@@ -11,23 +11,18 @@ from dynacam.pipeline.errors import InputError
 from dynacam.pipeline.geometry import boxes, rotations
 from dynacam.pipeline.geometry.cameras import Camera, Equirect, Pinhole, Size, nearest_turn
 from dynacam.pipeline.labels import Labels
-from dynacam.pipeline.paths.moves import Intent, ease, intend, smooth
-from dynacam.pipeline.paths.path import CameraPath, turning_path, window_path
+from dynacam.pipeline.paths.moves import ease, intend, smooth
+from dynacam.pipeline.paths.path import CameraPath, window_path
+from dynacam.pipeline.paths.style import Style
 from dynacam.pipeline.paths.subjects import Schedule, Subject, subjects_of
+from dynacam.pipeline.paths.turning import Scene, turning_view
+from dynacam.pipeline.paths.window import ROOM, sliding_window
 from dynacam.pipeline.settings.fields import FLAT_MOVES, PANORAMA_MOVES, WINDOW_MOVES, Move
 
-_FOV_DEG = (30.0, 100.0)
-"""The range of a planned view of a panorama, along its longer side."""
-_WINDOW_SHARE = (0.4, 0.88)
-"""The range of a planned window's size, as a share of the largest that fits."""
 _HANDOVER_DEG = 75.0
 """A handover goes only to someone who stays within this angle of the first subject."""
 _LEVEL_DEG = 4.0
 """A panorama that is tilted by more than this is levelled. A smaller tilt may be an error of the fit."""
-_ROOM = (1.6, 2.8)
-"""The range of a view's size at its closest, relative to its subject's."""
-_SAFE_AREA, _MIN_SLACK = 0.92, 0.12
-"""The share of the view that the subject should stay within, and the share by which it may always stray."""
 _ZOOM_STEP = 1.02
 
 
@@ -45,81 +40,13 @@ def default_size(source: Camera) -> Size:
     return _scaled(source.size, 0.75)
 
 
-def _half_heights(source: Camera, size: Size) -> np.ndarray:
-    """Return the least and the greatest half height of a view, in source pixels."""
-    if isinstance(source, Equirect):
-        return np.arctan(np.tan(np.radians(_FOV_DEG) / 2) * size[1] / max(size)) * source.px_per_rad
-    return np.array(_WINDOW_SHARE) * min(source.size[1], source.size[0] * size[1] / size[0]) / 2
-
-
-def _half_view(half_height: np.ndarray, source: Camera, size: Size) -> np.ndarray:
-    """Return the half width and half height (T, 2) of views, in source pixels."""
-    half_width = half_height * size[0] / size[1]
-    if isinstance(source, Equirect):
-        half_width = np.arctan(np.tan(half_height / source.px_per_rad) * size[0] / size[1]) * source.px_per_rad
-    return np.stack([half_width, half_height], -1)
-
-
-def _frame_subject(
-    centre: np.ndarray, half: np.ndarray, intent: Intent, time_s: np.ndarray, source: Camera, size: Size, room: float
-) -> tuple[np.ndarray, np.ndarray]:
-    """Return the view's centre (T, 2) and half height (T,) that carry out a move, in source pixels.
-
-    `centre` and `half` are the subject's centre and half size, both (T, 2). `room` is the view's size at its closest,
-    relative to the subject's.
-    """
-    fps = 1 / np.median(np.diff(time_s))
-    # A panorama draws things wider towards its poles.
-    stretch = np.ones_like(centre)
-    if isinstance(source, Equirect):
-        stretch[:, 0] = 1 / np.maximum(np.sin((centre[:, 1] + 0.5) / source.px_per_rad), 0.05)
-    half = half / stretch
-
-    # Choose the widest view, then limit the zoom so that the subject still fits at its closest.
-    needed = np.percentile(np.maximum(half[:, 1], half[:, 0] * size[1] / size[0]), 90)
-    least, most = _half_heights(source, size)
-    closest = intent.closeness.min()
-    widest = np.clip(needed * room / closest, min(least / closest, most), most)
-    tightest = np.clip(1.15 * needed / widest, 0, 0.85)
-    half_height = widest * np.interp(intent.closeness, [closest, 1], [max(tightest, closest), 1])
-
-    # The slack is how far the view's centre may lie from the subject's.
-    view = _half_view(half_height, source, size)
-    shake = intent.shake * 2 * half_height[:, None]
-    slack = np.maximum(_SAFE_AREA * view - half - np.abs(shake).max(0), _MIN_SLACK * view) * stretch
-
-    aim = np.stack([np.interp(time_s + intent.lead_s, time_s, axis) for axis in centre.T], -1)
-    if intent.straight:
-        aim = np.linspace(centre[0], centre[-1], len(centre))
-    low, high = np.full(view.shape, -np.inf), np.full(view.shape, np.inf)
-    if isinstance(source, Pinhole):
-        low = view + np.abs(shake).max(0) - 0.5
-        high = np.array(source.size) - 1 - low
-    # Near the source's edge the move uses the room that is left, rather than pressing against the edge.
-    near, far = np.clip(aim - slack, low, high), np.clip(aim + slack, low, high)
-    path = smooth((near + far) / 2 + intent.offset * (far - near) / 2, 0.4 * fps)
-    # Alternate between enforcing the limits and smoothing, a little less each time.
-    for sigma_s in np.linspace(0.25, 0.12, 12):
-        path = smooth(np.clip(np.clip(path, centre - slack, centre + slack), low, high), max(sigma_s * fps, 1))
-    return np.clip(path, low, high) + shake, half_height
-
-
 def _tightened(path: CameraPath, source: Camera, sigma_frames: float) -> CameraPath:
     """Zoom in smoothly, wherever and as far as a corner of the view would leave the source."""
-
-    def zoomed(factor: np.ndarray) -> CameraPath:
-        middle = (np.array(path.camera.size) - 1) / 2
-        K = path.camera.K.copy()
-        K[:, :2, 2] -= middle
-        K[:, :2] *= factor[:, None, None]
-        K[:, :2, 2] += middle
-        return replace(path, camera=Pinhole(K, path.camera.size))
-
     factor = np.ones(len(path.R_view_source))
-    while (outside := ~zoomed(factor).stays_inside(source)).any():
+    while (outside := ~path.zoomed(factor).stays_inside(source)).any():
         factor[outside] *= _ZOOM_STEP
     reach = int(4 * sigma_frames + 1)
-    return zoomed(smooth(maximum_filter1d(factor, 2 * reach + 1, mode="nearest"), sigma_frames))
+    return path.zoomed(smooth(maximum_filter1d(factor, 2 * reach + 1, mode="nearest"), sigma_frames))
 
 
 def _partner(subject: Subject, everyone: list[Subject], frames: np.ndarray, source: Camera) -> Subject | None:
@@ -141,6 +68,7 @@ def _plan(
     frames: np.ndarray,
     labels: Labels,
     size: Size,
+    style: Style,
     rng: np.random.Generator,
 ) -> CameraPath:
     """Plan one move around a subject. A handover that finds nobody to go to follows the subject instead."""
@@ -155,21 +83,17 @@ def _plan(
         centre = centre + share * (other - centre)
         subjects.append(partner.person_id)
     elif move == "handover":
-        move = "follow"
+        move = "track"
 
-    intent = intend(move, time_s, rng)
-    aim, half_height = _frame_subject(centre, half, intent, time_s, source, size, rng.uniform(*_ROOM))
     if isinstance(source, Pinhole) and move in WINDOW_MOVES and labels.camera_motion == "fixed":
-        path = CameraPath(
-            int(frames[0]), *window_path(source, aim, 2 * half_height, size), "translating", move, tuple(subjects)
+        view = sliding_window(
+            centre, half, intend(move, time_s, style.vigour, rng), time_s, source, size, rng.uniform(*ROOM)
         )
+        path = _tightened(CameraPath(0, *view, "translating", move), source, 0.3 / labels.step_s)
     else:
-        yaw, pitch = rotations.yaw_pitch(source.rays(aim[:, None])[:, 0])
-        ends = source.rays(aim[:, None] + half_height[:, None, None] * np.array([[0, -1], [0, 1]]))
-        half_angle = np.arccos((ends[:, 0] * ends[:, 1]).sum(-1)) / 2
-        view = turning_path(yaw, pitch, intent.roll, size[1] / 2 / np.tan(half_angle), size)
-        path = CameraPath(int(frames[0]), *view, "rotating", move, tuple(subjects))
-    return _tightened(path, source, 0.3 / np.median(np.diff(time_s)))
+        outline = boxes.outline(np.hstack([centre - half, centre + half]), 2)
+        path = turning_view(Scene(source, time_s, size, source.rays(outline)), move, style, rng)
+    return replace(path, start=int(frames[0]), subjects=tuple(subjects))
 
 
 def _levelling(labels: Labels) -> np.ndarray | None:
@@ -203,7 +127,12 @@ def own_view(labels: Labels, size: Size | None = None) -> CameraPath:
 
 
 def plan_paths(
-    labels: Labels, length: int, seed: Sequence[int], size: Size | None = None, moves: Sequence[Move] | None = None
+    labels: Labels,
+    length: int,
+    seed: Sequence[int],
+    size: Size | None = None,
+    moves: Sequence[Move] | None = None,
+    style: Style = Style(),  # noqa: B008
 ) -> Iterator[CameraPath]:
     """Yield paths of `length` frames without end, taking the moves in turn.
 
@@ -212,22 +141,20 @@ def plan_paths(
     if (R_level_source := _levelling(labels)) is not None:
         labels = _turned(labels, R_level_source)
     source, everyone = labels.camera.at(0), subjects_of(labels)
-    possible = FLAT_MOVES if isinstance(source, Pinhole) else PANORAMA_MOVES
-    if impossible := [move for move in moves or () if move not in possible]:
-        raise InputError(f"the move {impossible[0]} does not suit this source, which takes {', '.join(possible)}")
+    if "replay" in (moves or ()) and style.recording is None:
+        raise InputError("the move replay needs a recorded camera; give one as `replay` or --replay")
     length = min(length, len(labels.time_s))
     schedule = Schedule(everyone, len(labels.time_s), length)
     if moves is None:
         # Sources start at different moves, so that a dataset of one clip each still has them all.
-        first = np.random.default_rng(seed).choice(
-            [k for k, move in enumerate(possible) if move not in ("pan", "roll")]
-        )
-        moves = possible[first:] + possible[:first]
+        cycle = FLAT_MOVES if isinstance(source, Pinhole) else PANORAMA_MOVES
+        first = np.random.default_rng(seed).integers(len(cycle))
+        moves = cycle[first:] + cycle[:first]
     for k in count():
         rng = np.random.default_rng([*seed, k + 1])
         subject, start = schedule.draw(rng)
         frames = np.arange(start, start + length)
-        path = _plan(moves[k % len(moves)], subject, everyone, frames, labels, size or default_size(source), rng)
+        path = _plan(moves[k % len(moves)], subject, everyone, frames, labels, size or default_size(source), style, rng)
         if R_level_source is not None:
             path = replace(path, R_view_source=path.R_view_source @ R_level_source[frames])
         yield path.over(labels.camera_motion)

@@ -22,10 +22,16 @@ from dynacam.pipeline.settings.layout import Given, Layout
 Split = Literal["train", "val", "test"]
 Recipe = Literal["world", "paper"]
 Fitter = Literal["eft", "prohmr"]
-Move = Literal["follow", "drift", "return", "shake", "zoom", "pan", "roll", "pan_past", "handover"]
+Move = Literal[
+    "track", "pan", "pan_past", "whip", "lose", "roll", "handover", "replay",
+    "follow", "drift", "return", "shake", "zoom",
+]  # fmt: skip
 WINDOW_MOVES: tuple[Move, ...] = ("follow", "drift", "zoom", "return", "shake")
-FLAT_MOVES: tuple[Move, ...] = ("follow", "drift", "pan", "zoom", "return", "roll", "shake")
-PANORAMA_MOVES: tuple[Move, ...] = ("follow", "pan_past", "zoom", "handover", "shake")
+"""On a fixed flat source these slide a window. Every other move, and every move on another source, turns the view."""
+FLAT_MOVES: tuple[Move, ...] = ("track", "pan", "whip", "follow", "track", "pan", "lose", "roll", "track", "zoom")
+PANORAMA_MOVES: tuple[Move, ...] = ("track", "pan_past", "whip", "zoom", "handover", "shake", "lose")
+"""The default moves, which are taken in turn."""
+Motion = Literal["gentle", "natural", "wild"]
 
 
 @dataclass(frozen=True)
@@ -56,6 +62,7 @@ ClipSide = Annotated[int, Field(ge=32, le=4096, multiple_of=2)]
 ClipCount = Annotated[int, Field(ge=0, le=10_000)]
 ClipFrames = Annotated[int, Field(ge=2, le=1_000_000)]
 CLIPS, FRAMES = Option("clips per source", "N"), Option("frames per clip", "N")
+Moves = Annotated[list[Move] | None, Field(min_length=1), Option("the camera moves to plan, in turn", "NAME")]
 Seed = Annotated[int, Field(ge=0), Option("for everything that is random", "N")]
 
 
@@ -151,6 +158,8 @@ class Source(Hints):
     frames: ClipFrames | None = None
     size: tuple[ClipSide, ClipSide] | None = None
     moves: Annotated[list[Move], Field(min_length=1)] | None = None
+    motion: Motion | None = None
+    replay: Annotated[ExistingPath | None, Option("a camera to replay: TUM text, or a labels.npz", "FILE")] = None
     paths: list[DesignedPath] = []
     detections: ExistingPath | None = None
     keypoints: ExistingPath | None = None
@@ -209,6 +218,11 @@ class Settings(Strict):
     frames: Annotated[ClipFrames, FRAMES] = 100
     size: tuple[ClipSide, ClipSide] | None = None
     seed: Seed = 0
+    moves: Moves = None
+    motion: Annotated[Motion, Option("how lively planned cameras are")] = "natural"
+    shutter_deg: Annotated[
+        float, Field(ge=0, le=360), Option("the virtual shutter's angle; 0 gives no blur", "DEG")
+    ] = 180.0
     splits: Splits = Splits()
     recipe: Annotated[Recipe, Option("label the source once, or each clip as the paper does")] = "world"
     fitter: Annotated[Fitter, Option("for --recipe paper")] = "eft"

@@ -10,6 +10,7 @@ from dynacam.pipeline.settings.fields import (
     ClipCount,
     ClipFrames,
     ExistingPath,
+    Moves,
     Option,
     Seed,
     Split,
@@ -33,6 +34,7 @@ class SynthSettings(Strict):
     seed: Seed = 0
     clips: Annotated[ClipCount, CLIPS] = 2
     frames: Annotated[ClipFrames, FRAMES] = 100
+    moves: Moves = None
     scene_frames: Annotated[ShotFrames | None, Option("frames per shot (default: a fifth more than a clip)", "N")] = (
         None
     )

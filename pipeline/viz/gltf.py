@@ -11,9 +11,10 @@ from dynacam.pipeline.body.model import Body, affine, shaped
 from dynacam.pipeline.certainty import certainty_json
 from dynacam.pipeline.geometry import rotations
 from dynacam.pipeline.labels import Labels
+from dynacam.pipeline.reprojection import moved
 from dynacam.pipeline.skeleton import SMPL_JOINTS, SMPL_PARENTS
 from dynacam.pipeline.viz.palette import colour_of
-from dynacam.pipeline.viz.upright import tracks_of, upright
+from dynacam.pipeline.viz.upright import tracks_of, upright_world
 
 _COMPONENTS = {np.dtype("<f4"): 5126, np.dtype("<u2"): 5123, np.dtype("<u4"): 5125}
 _TYPES = {1: "SCALAR", 3: "VEC3", 4: "VEC4", 16: "MAT4"}
@@ -121,9 +122,10 @@ def _add_camera(out: _Document, labels: Labels) -> tuple[int, np.ndarray]:
     return node, T[0, :3, 3]
 
 
-def as_glb(labels: Labels, body: Body) -> bytes:
+def as_glb(labels: Labels, body: Body, T_upright_world: np.ndarray | None = None) -> bytes:
     """Return the contents of a .glb file that shows the accepted people, standing on a level floor."""
-    labels, out, place = upright(labels), _Document(), np.zeros(3)
+    T_upright_world = upright_world(labels) if T_upright_world is None else T_upright_world
+    labels, out, place = moved(labels, T_upright_world), _Document(), np.zeros(3)
     tracks = tracks_of(labels)
     roots = [node for person, track in tracks.items() for node in _add_person(out, person, track, body)]
     if labels.K is not None and labels.T_camera_world is not None:
@@ -137,7 +139,7 @@ def as_glb(labels: Labels, body: Body) -> bytes:
         **out.parts,
         "animations": [{"name": "clip", "samplers": out.samplers, "channels": out.channels}],
         "buffers": [{"byteLength": len(out.data)}],
-        "extras": {"middle": middle.tolist(), "camera": place.tolist()},
+        "extras": {"middle": middle.tolist(), "camera": place.tolist(), "T_upright_labels": T_upright_world.tolist()},
     }
     text = json.dumps(whole).encode()
     text += b" " * (-len(text) % 4)

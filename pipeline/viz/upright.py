@@ -10,7 +10,11 @@ R_Z_UP_Y_UP = np.array([[1.0, 0, 0], [0, 0, -1], [0, 1, 0]])
 
 
 def upright(labels: Labels) -> Labels:
-    """Move labels into a y-up world whose floor is y = 0, with the first camera looking along −z.
+    return moved(labels, upright_world(labels))
+
+
+def upright_world(labels: Labels) -> np.ndarray:
+    """Give T_upright_world: a y-up world whose floor is y = 0, with the first camera looking along −z.
 
     Without a known ground, up is the first camera's, and the floor lies under the people's lowest joints.
     """
@@ -25,7 +29,7 @@ def upright(labels: Labels) -> Labels:
         lowest = np.zeros(0) if labels.joints_world is None else (labels.joints_world @ up).min(1)
         height_m = -np.nanmedian(lowest) if np.isfinite(lowest).any() else 0.0
     right = rotations.unit(np.cross(R_first[2], up) + 1e-6 * (R_first[0] - (R_first[0] @ up) * up))
-    return moved(labels, rotations.rigid(np.array([right, up, np.cross(right, up)]), [0, height_m, 0]))
+    return rotations.rigid(np.array([right, up, np.cross(right, up)]), [0, height_m, 0])
 
 
 def tracks_of(labels: Labels) -> dict[int, Labels]:

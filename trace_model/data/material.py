@@ -13,7 +13,7 @@ from dynacam.pipeline.geometry.cameras import Pinhole, Size
 from dynacam.pipeline.geometry.warp import Warp
 from dynacam.pipeline.labels import Labels
 from dynacam.pipeline.paths.planner import default_size, plan_paths
-from dynacam.pipeline.settings.fields import FLAT_MOVES, PANORAMA_MOVES
+from dynacam.pipeline.settings.fields import FLAT_MOVES, PANORAMA_MOVES, WINDOW_MOVES
 from dynacam.pipeline.settings.layout import Layout
 from dynacam.trace_model.canvas import Canvas
 from dynacam.trace_model.data.footage import Footage
@@ -57,7 +57,7 @@ class Material:
             return images, labels.at_frames(frames)
 
         source = labels.camera.at(0)
-        moves = FLAT_MOVES if isinstance(source, Pinhole) else PANORAMA_MOVES
+        moves = (*FLAT_MOVES, *WINDOW_MOVES) if isinstance(source, Pinhole) else PANORAMA_MOVES
         size = canvas.fitted(default_size(source) if rng.random() < 0.8 else (4, 3))
         part, seed, move = labels.frames(start, start + length), rng.integers(2**31), moves[rng.integers(len(moves))]
         path = next(plan_paths(part, length, [int(seed)], size, [move])).at_frames(frames - start)
