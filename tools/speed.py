@@ -1,6 +1,7 @@
 """Time the stages beside their peers and floors, in one run: python tools/speed.py"""
 
 import os
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from measuring import PETS_TEST, arguments, perceive_shot, portable, print_machi
 from dynacam.benchmark.real_truth import pets_truth
 from dynacam.benchmark.tracking import tracking_scores
 from dynacam.cli.demo_footage import SPORTS2D_CLIP, place_on_sphere
+from dynacam.pipeline.clips.blur import blurred, streaks_px
 from dynacam.pipeline.clips.render import render, view_of
 from dynacam.pipeline.geometry import rotations
 from dynacam.pipeline.geometry.cameras import Equirect, Pinhole, focal_from_fov, fov_from_focal, intrinsics
@@ -24,6 +26,7 @@ from dynacam.pipeline.perception.crops import aim_at, look
 from dynacam.pipeline.perception.detectors import Detr
 from dynacam.pipeline.perception.estimators import BlazePose
 from dynacam.pipeline.perception.perceive import load_detector, load_estimator, viewing_camera
+from dynacam.pipeline.settings.fields import Settings
 from dynacam.pipeline.video.decode import Reader, Video, decode
 from dynacam.pipeline.video.encode import encoder
 from dynacam.pipeline.video.survey import survey
@@ -61,11 +64,12 @@ def projection(work: Path) -> None:
 
 def render_row(title: str, video: Path, truth: Labels, work: Path) -> list[str]:
     """Time rendering against its floor: decoding the source once, and encoding clips from ready frames."""
-    clips = {work / f"render-{k}.mp4": path for k, path in enumerate(islice(plan_paths(truth, 100, [1]), 4))}
+    planned, shutter_deg = islice(plan_paths(truth, 100, [1]), 4), Settings().shutter_deg
+    clips = {work / f"render-{k}.mp4": replace(path, shutter_deg=shutter_deg) for k, path in enumerate(planned)}
     camera, stop = truth.camera.at(0), max(path.stop for path in clips.values())
     ready = {
         file: [
-            view_of(frame.planes, camera, path.camera.at(k), path.R_view_source[k])
+            blurred(view_of(frame.planes, camera, path.camera.at(k), path.R_view_source[k]), streaks_px(path)[k])
             for k, frame in enumerate(Reader(Video(video)).frames(path.start, path.stop))
         ]
         for file, path in clips.items()
