@@ -283,7 +283,8 @@ def test_fresh_samples_are_reproducible_and_never_repeat(synthetic):
     sample = first[7]
     assert sample["images"].shape == (10, 3, 96, 160)
     assert all(torch.equal(value, again[7][key]) for key, value in sample.items())
-    assert len({data[k]["K"].numpy().tobytes() for data in (first, other) for k in range(4)}) == 8
+    samples = [data[k] for data in (first, other) for k in range(4)]
+    assert len({(own["K"] @ own["T_camera_world"][:, :3]).numpy().tobytes() for own in samples}) == 8
 
 
 def test_the_shipped_model_beats_standing_still_and_online_never_looks_back(synthetic, shipped, body):

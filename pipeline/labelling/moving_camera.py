@@ -39,7 +39,7 @@ MAX_TRAVEL_SPREAD = 0.3
 """A shot is rejected if the scale of its camera's path is more uncertain than this share."""
 _MIN_ZOOM = 1.03
 """A zoom by more than this factor may be travel."""
-_FEET_GAIN, _FEET_GAIN_PER_STANCE = 3.0, 0.15
+_FEET_GAIN, _FEET_GAIN_PER_STANCE = 3.0, 0.1
 """People's feet show travel if it lowers their misfit by the first, and by the second for each stance."""
 _MIN_STANCES = 5
 """Fewer stances could not show travel, so they are no evidence against it."""

@@ -23,6 +23,8 @@ _HANDOVER_DEG = 75.0
 """A handover goes only to someone who stays within this angle of the first subject."""
 _LEVEL_DEG = 4.0
 """A panorama that is tilted by more than this is levelled. A smaller tilt may be an error of the fit."""
+_MOSTLY = 0.5
+"""A subject who is clear of the edge less often is kept as whole as the source has them."""
 _ZOOM_STEP = 1.02
 
 
@@ -92,7 +94,9 @@ def _plan(
         path = _tightened(CameraPath(0, *view, "translating", move), source, 0.3 / labels.step_s)
     else:
         outline = boxes.outline(np.hstack([centre - half, centre + half]), 2)
-        path = turning_view(Scene(source, time_s, size, source.rays(outline)), move, style, rng)
+        is_clear = np.interp(frames, subject.frame, subject.whole) > 0.5
+        is_clear |= is_clear.mean() < _MOSTLY
+        path = turning_view(Scene(source, time_s, size, source.rays(outline), is_clear), move, style, rng)
     return replace(path, start=int(frames[0]), subjects=tuple(subjects))
 
 

@@ -48,6 +48,8 @@ class Scene:
     size: Size
     subject_rays: np.ndarray
     """(T, 8, 3): the corners and sides of the subject's box, as `boxes.outline` orders them."""
+    is_clear: np.ndarray
+    """(T,): whether the subject is clear of the source's edge. Elsewhere no view can be asked to show them whole."""
 
     @property
     def fps(self) -> float:
@@ -184,7 +186,7 @@ def _inside(path: CameraPath, scene: Scene) -> CameraPath:
 def _filmed(scene: Scene, move: Move, style: Style, reach: float, growth: float, seed: int) -> CameraPath:
     rng, time_s, size = np.random.default_rng(seed), scene.time_s, scene.size
     room = rng.uniform(*_ROOM)
-    tan_height = np.full(len(time_s), _tan_half_height(scene, 1 if move == "lose" else room, growth))
+    tan_height = np.full(len(time_s), _tan_half_height(scene, _ROOM[0] if move == "lose" else room, growth))
     if move == "zoom":
         closest = (closeness := zoom_closeness(time_s, rng)).min()
         widest = _tan_half_height(scene, room, growth / closest)
@@ -228,7 +230,7 @@ def turning_view(scene: Scene, move: Move, style: Style, rng: np.random.Generato
         path = _filmed(scene, move, style, reach, growth, seed)
         whole, hidden = scene.shown(path)
         # A replay stays true to its recording while the subject is in view at all.
-        share = (~hidden if move == "replay" else whole).mean()
+        share = ((~hidden if move == "replay" else whole) | ~scene.is_clear).mean()
         if share > best_share + (1 - _MIN_WHOLE_SHARE) / 2:
             best, best_share = path, share
         if best_share >= _MIN_WHOLE_SHARE:
