@@ -13,7 +13,7 @@ from dynacam.pipeline.review.session import Session
 from dynacam.pipeline.synth.awkward import write_video
 
 SIZE = (640, 360)
-OPTIONS = {"models": "portable", "clips": 1, "frames": 8, "size": [64, 36]}
+OPTIONS = {"models": "portable", "clips": 1, "frames": 8, "size": [64, 36], "moves": ["follow"]}
 
 
 @cache

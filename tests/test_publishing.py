@@ -243,7 +243,8 @@ def test_coco_and_csv_as_other_libraries_read_them(exact, tmp_path):
     points = np.pad(labels.keypoints_2d[:, COCO17] + 0.5, ((0, 0), (0, 0), (0, 1))).reshape(-1, 51).tolist()
     found = [
         {"image_id": int(frame) + 1, "category_id": 1, "keypoints": own, "score": 1}
-        for frame, own in zip(labels.frame, points, strict=True)
+        for frame, own, in_view in zip(labels.frame, points, labels.in_view, strict=True)
+        if in_view
     ]
     score = COCOeval(truth, truth.loadRes(found), "keypoints")
     for stage in (score.evaluate, score.accumulate, score.summarize):
