@@ -46,7 +46,11 @@ def _lag_s(labels: Labels, rows: np.ndarray) -> float:
     rays = labels.camera.at(frame).rays(boxes.centre(labels["box_xyxy"][rows])[:, None])[:, 0]
     yaws = np.unwrap([rotations.yaw_pitch(each)[0] for each in (rotations.rotate(R.mT, rays), R[:, 2])])
     rate, own_rate = np.gradient(gaussian_filter1d(yaws, SMOOTHING_S / labels.step_s), labels.time_s[frame], axis=1)
-    if np.degrees(np.abs(rate)).mean() < MIN_SUBJECT_DEG_S or not np.corrcoef(rate, own_rate)[0, 1] > MIN_CORRELATION:
+    if (
+        np.degrees(np.abs(rate)).mean() < MIN_SUBJECT_DEG_S
+        or not own_rate.any()
+        or np.corrcoef(rate, own_rate)[0, 1] < MIN_CORRELATION
+    ):
         return np.nan
     return float(np.polyfit(rate, yaws[0] - yaws[1], 1)[0])
 
