@@ -99,6 +99,12 @@ def test_under_a_moving_camera_a_poster_is_told_from_someone_who_moves_an_arm(tm
     assert np.isnan(seen.still_s).all()
 
 
+def test_a_walker_whose_corners_lie_on_the_background_is_no_poster():
+    truth = scene_truth("solo", frames=60)
+    seen = replace(observe(truth)[0], deformation=np.zeros(len(truth)))
+    assert not len(sort_figures(seen, truth.time_s, None, camera_moves=True).likenesses)
+
+
 @pytest.mark.parametrize("swapped", [False, True])
 def test_a_poster_stays_one_when_someone_walks_in_front_of_it(tmp_path, swapped):
     seen, _ = watched(tmp_path, [figure(160), figure(40 + 60 * TIME_S)])

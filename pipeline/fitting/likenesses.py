@@ -9,6 +9,7 @@ from dynacam.pipeline.fitting.trust import looks_human
 from dynacam.pipeline.geometry import boxes
 from dynacam.pipeline.labels import groups
 from dynacam.pipeline.perception.observations import Observations
+from dynacam.pipeline.skeleton import LIMBS
 
 _MAX_DEFORMATION, _MAX_DEFORMATION_PER_S = 0.15, 0.05
 """A rigid figure's `deformation` is below the first, and below the second for each second that it is seen.
@@ -17,6 +18,8 @@ The living can keep very still for a moment, so a brief look must be all the mor
 """
 _MOVING_SHARE = 0.75
 """Under a moving camera the limits are this share, since a homography also takes up some of a person's sway."""
+_MAX_LIMB_SHARE = 0.05
+"""Each limb point of such a likeness also stays within this share of its size, in three quarters of its rows."""
 _MIN_RIGID_ROWS, _MIN_RIGID_SHARE = 3, 0.75
 """A likeness is rigid in this many rows, and in this share of those that were measured."""
 _MIN_DURATION_S, _MIN_SHOT_SHARE = 5.0, 0.5
@@ -36,6 +39,17 @@ class Figures(NamedTuple):
 def _is_rigid(deformation: np.ndarray, seen_s: float) -> bool:
     rigid_rows = (deformation < min(_MAX_DEFORMATION, _MAX_DEFORMATION_PER_S * seen_s)).sum()
     return bool(rigid_rows >= max(_MIN_RIGID_ROWS, _MIN_RIGID_SHARE * np.isfinite(deformation).sum()))
+
+
+def _is_flat_picture(figure: Observations, time_s: np.ndarray) -> bool:
+    """Judge a track under a moving camera. Its corners may all lie on the background, so its pose must agree."""
+    if not _is_rigid(figure.deformation / _MOVING_SHARE, np.ptp(time_s[figure.frame])):
+        return False
+    limbs = figure.keypoints[:, LIMBS, :2]
+    if not len(limbs := limbs[np.isfinite(limbs).all((1, 2))]):
+        return True
+    shape = (limbs - limbs.mean(1, keepdims=True)) / (np.ptp(limbs, axis=1).max(1)[:, None, None] + 1e-6)
+    return bool(np.percentile(np.linalg.norm(shape - np.median(shape, 0), axis=-1), 75, axis=0).max() < _MAX_LIMB_SHARE)
 
 
 def _rows_of_likeness(seen: Observations, overlap: np.ndarray, time_s: np.ndarray) -> np.ndarray:
@@ -104,8 +118,7 @@ def sort_figures(
             likenesses.append(_as_boxes(seen, rows, len(likenesses), period_px))
 
     for rows in groups(seen.track).values():
-        is_flat = camera_moves and _is_rigid(seen.deformation[rows] / _MOVING_SHARE, np.ptp(time_s[seen.frame[rows]]))
-        if is_flat or _is_on_screen(seen.rows(rows)):
+        if _is_on_screen(figure := seen.rows(rows)) or (camera_moves and _is_flat_picture(figure, time_s)):
             set_apart(rows)
     for track in np.unique(seen.track[steady]):
         if (own := steady & left & (seen.track == track)).any():
